@@ -115,11 +115,13 @@ def _advance(
 
 
 def _diagnose(runners: list[_Runner]) -> Convergence:
+    steps = [runner.chain.step for runner in runners]
     return diagnose(
         {
             name: np.array([[entry[name] for entry in r.chain.trace] for r in runners], float)
             for name in runners[0].monitored
-        }
+        },
+        len(steps) < 2 or steps[0].share_a_mode(steps),
     )
 
 

@@ -22,12 +22,15 @@ class Convergence:
     rhat: dict[str, float]
     ess: dict[str, float]
     in_separate_modes: bool = False
+    share_findings: bool = True  # two modes may fit equally well, and so pass every other test
 
     @property
     def converged(self) -> bool:
-        """Whether every quantity passes both tests."""
-        return bool(self.rhat) and all(
-            self.rhat[name] < MAX_RHAT and self.ess[name] >= MIN_ESS for name in self.rhat
+        """Whether the chains found the same, and every quantity passes both tests."""
+        return (
+            bool(self.rhat)
+            and self.share_findings
+            and all(self.rhat[name] < MAX_RHAT and self.ess[name] >= MIN_ESS for name in self.rhat)
         )
 
     def verdict(self) -> str:
@@ -50,7 +53,7 @@ class Convergence:
         return f"Not converged: {figures}, where below {MAX_RHAT} and {MIN_ESS} are needed."
 
 
-def diagnose(monitors: Mapping[str, NDArray[Any]]) -> Convergence:
+def diagnose(monitors: Mapping[str, NDArray[Any]], share_findings: bool = True) -> Convergence:
     """Judge quantities given as chains x draws."""
     rhat, ess, separate = {}, {}, False
     for name, values in monitors.items():
@@ -65,7 +68,7 @@ def diagnose(monitors: Mapping[str, NDArray[Any]]) -> Convergence:
             rhat[name] = float(np.fmin(np.fmax(array_stats.rhat(values), plain), 1e6))
             ess[name] = float(np.nan_to_num(array_stats.ess(values, method="bulk")))
         separate |= _chains_lie_apart(values)
-    return Convergence(rhat, ess, separate)
+    return Convergence(rhat, ess, separate or not share_findings, share_findings)
 
 
 def _chains_lie_apart(values: NDArray[Any]) -> bool:

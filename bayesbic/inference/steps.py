@@ -122,6 +122,14 @@ class Sampler(BlockedStep):
     def summarise(self, chains: Sequence[Chain]) -> Findings:
         """Align the chains' traces and draws with each other, in place, and say what they found."""
 
+    def share_a_mode(self, steps: Sequence[Self]) -> bool:
+        """Whether the chains' steps hold the same findings so far, which monitors may not show.
+
+        It is asked at each look at convergence, once every step has recorded some draws, and must
+        not change them.
+        """
+        return True
+
     def schedule(self) -> Schedule:
         """The default length of a run, which may depend on the data's size."""
         return Schedule()
