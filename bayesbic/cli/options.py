@@ -14,7 +14,7 @@ from typing import Any
 from bayesbic.fitting.registry import FAMILIES
 
 # Passed on by name, to the model or the method that takes them.
-MODEL_OPTIONS = ("k", "layer", "prior", "covariance", "emission", "beta", "subclasses")
+MODEL_OPTIONS = ("k", "layer", "prior", "covariance", "emission", "beta", "subclasses", "as_is")
 METHOD_OPTIONS = ("start", "chains", "warmup", "draws", "max_draws", "keep", "max_iterations")
 READING_OPTIONS = (
     *("id_column", "variables", "drop", "header", "sheet", "array"),
@@ -120,6 +120,12 @@ def add_model(parser: argparse.ArgumentParser, without: Iterable[str] = ()) -> N
     add("exposure", Path, "FILE", "site,exposure for counts")
     add("covariates", Path, "FILE", "id, then covariates of the data's columns")
     add("row-edges", Path, "FILE", "a graph on a matrix's rows, as for --edges")
+    group.add_argument(
+        "--as-is",
+        **_FLAG,
+        help="fit values that look like a code for gaps, or a column that looks like no sample, "
+        "as they stand",
+    )
 
 
 def add_method(parser: argparse.ArgumentParser) -> None:

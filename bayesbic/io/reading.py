@@ -28,6 +28,7 @@ class Source:
     data: Any  # a table, or an AnnData whose X is the chosen values and may still be sparse
     grid: Graph | None = None  # an image's own
     anndata: Any = None  # all of an .h5ad file
+    features_in_rows: bool = False  # the format says so, and a field must turn the data round
 
 
 def read_table(

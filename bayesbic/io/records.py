@@ -13,6 +13,7 @@ import pandas as pd
 from bayesbic.errors import InputError
 from bayesbic.graphs.ids import locate
 from bayesbic.io.cells import open_cells, tidy, usual_width
+from bayesbic.io.files import extension
 from bayesbic.io.numbers import NotANumber, decimal_mark, is_number, numbers
 
 
@@ -25,6 +26,7 @@ class Records:
     has_header: bool
     separator: str | None
     notes: list[str]
+    decimal: str | None = None
 
     def find(self, names: Collection[str]) -> int | None:
         """The place of the first of these columns that the file has."""
@@ -38,7 +40,9 @@ class Records:
     def numbers(self, place: int, decimal: str | None = None) -> np.ndarray:
         cells = self.cells.iloc[:, place].tolist()
         try:
-            return numbers(cells, decimal or decimal_mark(cells[:1000], self.separator))
+            return numbers(
+                cells, decimal or self.decimal or decimal_mark(cells[:1000], self.separator)
+            )
         except NotANumber as error:
             row = error.args[0]
             raise InputError(
@@ -48,9 +52,21 @@ class Records:
 
 
 def read_records(
-    path: Path, index: pd.Index, names: Collection[str], encoding: str | None = None
+    path: Path,
+    index: pd.Index,
+    names: Collection[str],
+    encoding: str | None = None,
+    decimal: str | None = None,
 ) -> Records:
     """Read a table about the sites in `index`, whose header, if any, may use these names."""
+    if extension(path) == ".parquet":
+        frame = pd.read_parquet(path)
+        frame = frame.reset_index(drop=frame.index.dtype.kind in "iu" and not frame.index.name)
+        titles = [str(name) for name in frame.columns]
+        text = frame.astype(str).where(frame.notna(), "").set_axis(range(2, len(frame) + 2))
+        return Records(
+            text.set_axis([t.lower() for t in titles], axis=1), titles, True, None, [], "."
+        )
     with open_cells(path, encoding=encoding) as cells:
         width = usual_width([row for _, row in cells.head])
         least = min(width, 2)
@@ -90,7 +106,12 @@ def read_records(
     table.columns = [title.lower() for title in titles]
     filled = [j for j in range(width) if table.columns[j] or (table.iloc[:, j] != "").any()]
     return Records(
-        table.iloc[:, filled], [titles[j] for j in filled], bool(header), cells.separator, notes
+        table.iloc[:, filled],
+        [titles[j] for j in filled],
+        bool(header),
+        cells.separator,
+        notes,
+        decimal,
     )
 
 
