@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import Any
 
+from bayesbic.folders import shelter_libraries
+
 __version__ = "0.1.0"
+
+shelter_libraries()
 
 # Names load on first use, so that `bayesbic --help` does not wait for PyMC.
 _MODULES = {

@@ -5,10 +5,11 @@ from typing import Any
 
 import numba
 
+from bayesbic.kernels.cache import KernelCache
+
 # Sums may be reordered so that loops vectorise. Full fastmath would also break NaN checks.
 _SAFE_FASTMATH = {"reassoc", "contract", "arcp", "nsz"}
 _OPTIONS: dict[str, Any] = {
-    "cache": True,
     "nogil": True,  # chains run on threads
     "error_model": "numpy",
     "fastmath": _SAFE_FASTMATH,
@@ -17,9 +18,16 @@ _OPTIONS: dict[str, Any] = {
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function on first use, and keep the machine code on disk."""
-    return numba.njit(**_OPTIONS)(function)
+    return _compiled(function)
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
     """Compile a few lines into each caller, sparing the call in a hot loop."""
-    return numba.njit(inline="always", **_OPTIONS)(function)
+    return _compiled(function, inline="always")
+
+
+def _compiled(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    # What `cache=True` sets. Numba's public settings would move the user's own caches too.
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
