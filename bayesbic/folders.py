@@ -17,10 +17,10 @@ _PRIVATE = 0o700
 @functools.cache
 def cache_folder() -> Path:
     """``$BAYESBIC_CACHE``, the user's cache folder or a temporary one: the first that will do."""
-    usual = Path(platformdirs.user_cache_dir("bayesbic"))
-    candidates = [usual] if usual.is_absolute() else []  # with no home it is "~/.cache"
-    if chosen := os.environ.get("BAYESBIC_CACHE"):
-        candidates.insert(0, Path(chosen).absolute())
+    chosen = os.environ.get("BAYESBIC_CACHE")
+    candidates = [Path(chosen).absolute()] if chosen else []
+    with suppress(RuntimeError):  # there is no home
+        candidates.append(Path(platformdirs.user_cache_dir("bayesbic")).expanduser())
     for folder in filter(_is_writable, candidates):
         with suppress(OSError):
             folder.mkdir(_PRIVATE, parents=True, exist_ok=True)

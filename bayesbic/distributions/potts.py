@@ -14,6 +14,7 @@ from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 
 from bayesbic.distributions.field import MOST_CLASSES, Evidence, Field, Potentials
 from bayesbic.distributions.normaliser import Normaliser, integrate, table_sweeps, tabulate
+from bayesbic.distributions.step_link import StepLink
 from bayesbic.errors import InputError
 from bayesbic.graphs import as_graph
 from bayesbic.kernels.random import new_stream
@@ -48,6 +49,7 @@ class PottsRV(RandomVariable):
 
     def __init__(self, field: Field, **kwargs: Any) -> None:
         self.field = field
+        self.step_link = StepLink("bayesbic.inference.fields.label_step")
         super().__init__(**kwargs)
 
     def conditional(self, *parameters: Any) -> tuple[Field, Potentials, np.ndarray]:
