@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from bayesbic.errors import InputError
-from bayesbic.models.gap_codes import refuse_gap_code
+from bayesbic.io.gap_codes import refuse_gap_code
 
 RNG = np.random.default_rng(0)
 NORMAL = RNG.normal(size=(100, 30))
