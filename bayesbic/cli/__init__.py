@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import atexit
 import gc
-import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -35,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         for stop in (signal.SIGINT, signal.SIGTERM):  # a scheduler's time limit sends the second
             if signal.getsignal(stop) is not signal.SIG_IGN:
-                signal.signal(stop, _interrupt)
+                signal.signal(stop, signal.default_int_handler)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         # The libraries load a million lasting objects; walking them costs a small fit seconds.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -51,12 +50,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         say(f"bayesbic: error: {' '.join(_explained(error).split())}")
         return 2 if isinstance(error, InputError) else 1
-
-
-def _interrupt(*_: object) -> None:
-    # Not print: the signal may arrive in the middle of one.
-    os.write(2, b"\nStopping. Wait while any draws are saved; a second Ctrl-C may lose them.\n")
-    raise KeyboardInterrupt
 
 
 def _explained(error: Exception) -> str:

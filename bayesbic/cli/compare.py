@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bayesbic.cli import comparing
 from bayesbic.cli.printing import print_written
-from bayesbic.cli.saving import claim_folder
+from bayesbic.cli.saving import claim_folder, exit_status, write_somewhere
 from bayesbic.errors import InputError
 
 
@@ -19,17 +19,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Rank fits of the same data, and measure how far they agree."""
-    if args.out and (args.out / "result.nc").exists():  # even --force must not cost a fit
-        raise InputError(f"{args.out} holds a fit; choose another folder for the comparison")
-    folder = claim_folder(args, "compare")
+    _refuse_a_fit(args.out)
+    with claim_folder(args, "compare") as folder:
+        _refuse_a_fit(folder)
 
-    from bayesbic.comparison.compare import compare
-    from bayesbic.io.outputs import write_files
+        from bayesbic.comparison.compare import compare
+        from bayesbic.io.interrupts import uninterrupted
+        from bayesbic.io.outputs import write_files
 
-    with comparing.ranking_options(args) as keywords:
-        comparison = compare(args.fits, **keywords)
-    files = comparing.comparison_files(comparison, args)
-    written = write_files(folder, files, comparison.summary(), bool(args.force))
-    comparing.print_comparison(comparison)
-    print_written(folder, written)
-    return 0
+        with comparing.ranking_options(args) as keywords:
+            comparison = compare(args.fits, **keywords)
+        with uninterrupted():
+            files, force = comparing.comparison_files(comparison, args), bool(args.force)
+            written = write_somewhere(
+                folder, lambda place: write_files(place, files, comparison.summary(), force)
+            )
+            comparing.print_comparison(comparison)
+            print_written(written)
+        return exit_status(folder, written)
+
+
+def _refuse_a_fit(folder: Path | None) -> None:
+    if folder and (folder / "result.nc").exists():  # even --force must not cost a fit
+        raise InputError(f"{folder} holds a fit; choose another folder for the comparison")

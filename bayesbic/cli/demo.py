@@ -7,29 +7,41 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bayesbic.cli.printing import print_table, print_written, say
-from bayesbic.cli.saving import claim_folder, record
+from bayesbic.cli.saving import claim_folder, exit_status, record, write_somewhere
+from bayesbic.errors import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
 
     from bayesbic.datasets.simulated import Simulated
 
+_DATA_FILE = "data.csv"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     """The demo has only the options that every command has."""
 
 
-def run(args: Namespace) -> None:
+def run(args: Namespace) -> int:
     """Plant biclusters and find them again, then segment a noisy image."""
-    folder = claim_folder(args, "demo")
+    from bayesbic.io.interrupts import stopping_point
+
     args.seed = args.seed or 0
-    say("A first run compiles the samplers, which takes most of its time.")
-    _biclusters(folder, args)
-    print()
-    _segmentation(folder / "segmentation", args)
+    with claim_folder(args, "demo") as folder:
+        below = Namespace(**vars(args) | {"out": folder / "segmentation"})
+        with claim_folder(below, "demo") as second:
+            for data in (folder / _DATA_FILE, second / _DATA_FILE):
+                if data.exists() and not args.force:
+                    raise InputError(f"{data} exists; choose another folder, or pass --force")
+            say("A first run compiles the samplers, which takes most of its time.")
+            with stopping_point():
+                status = _biclusters(folder, args)
+            print()
+            with stopping_point():
+                return _segmentation(second, args) or status
 
 
-def _biclusters(folder: Path, args: Namespace) -> None:
+def _biclusters(folder: Path, args: Namespace) -> int:
     import bayesbic as bb
     from bayesbic.results.biclusters import consensus, match
 
@@ -52,10 +64,10 @@ def _biclusters(folder: Path, args: Namespace) -> None:
     lines += [("none", size(found, b), 0.0) for b in sorted(spare)]
     print_table(["truth", "found", "overlap"], lines)
     print(f"Consensus with the truth: {consensus(truth, found):.2f} (1 is perfect).")
-    _save(result, planted, folder, args, "heatmap")
+    return _save(result, planted, folder, args, "heatmap")
 
 
-def _segmentation(folder: Path, args: Namespace) -> None:
+def _segmentation(folder: Path, args: Namespace) -> int:
     import pandas as pd
     from scipy.optimize import linear_sum_assignment
 
@@ -75,17 +87,21 @@ def _segmentation(folder: Path, args: Namespace) -> None:
     print(f"Wrong labels: {wrong:.1%}, where the posterior expects {expected:.1%}.")
     beta = bb.summary(result)["parameters"]["beta"]
     print(f"Coupling: {beta:.2f}, where the truth is {made.parameters['beta']:.2f}.")
-    _save(result, made, folder, args, "labels")
+    return _save(result, made, folder, args, "labels")
 
 
-def _save(result: xr.DataTree, made: Simulated, folder: Path, args: Namespace, plot: str) -> None:
+def _save(result: xr.DataTree, made: Simulated, folder: Path, args: Namespace, plot: str) -> int:
     import bayesbic as bb
     from bayesbic.reporting.folder import write_folder
 
-    facts = bb.summary(result)
-    print(facts["verdict"])
+    def draw(path: Path) -> None:
+        getattr(bb.plots, plot)(result).savefig(path)
+
+    print(bb.summary(result)["verdict"])
     record(result, args)
-    extra = {f"{plot}.png": getattr(bb.plots, plot)(result).savefig, "data.csv": made.data}
-    print_written(folder, write_folder(result, folder, bool(args.force), extra))
-    if not facts["complete"]:
-        raise KeyboardInterrupt
+    extra = {f"{plot}.png": draw, _DATA_FILE: made.data}
+    written = write_somewhere(
+        folder, lambda place: write_folder(result, place, bool(args.force), extra)
+    )
+    print_written(written)
+    return exit_status(folder, written)

@@ -20,16 +20,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     """Fit a model to a file, and write the result, its tables and a report."""
     family(args.model)
-    folder = claim_folder(args, args.model)
+    with claim_folder(args, args.model) as folder:
+        from bayesbic.cli.inputs import load
 
-    from bayesbic.cli.inputs import load
+        inputs = load(args, args.model)
+        print_notes(inputs.notes)
 
-    inputs = load(args, args.model)
-    print_notes(inputs.notes)
+        from bayesbic.fitting.fit import fit_data
+        from bayesbic.io.interrupts import stopping_point
 
-    from bayesbic.fitting.fit import fit_data
-
-    result = fit_data(
-        args.model, inputs.table, args.method, rng=args.seed, workers=args.workers, **inputs.options
-    )
-    return save_and_print(result, folder, args, inputs)
+        keywords = {"rng": args.seed, "workers": args.workers}
+        with stopping_point():
+            result = fit_data(args.model, inputs.table, args.method, **keywords, **inputs.options)
+            return save_and_print(result, folder, args, inputs)

@@ -20,12 +20,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     """Label new sites with the classes that a fit has learned."""
-    folder = claim_folder(args, "predict")
-    if folder.resolve() == (args.fitted.parent if args.fitted.is_file() else args.fitted).resolve():
-        raise InputError("--out is the fitted folder, and would replace what it learned")
+    with claim_folder(args, "predict") as folder:
+        return _predict(args, folder)
 
+
+def _predict(args: Namespace, folder: Path) -> int:
     import bayesbic as bb
     from bayesbic.cli.inputs import load
+    from bayesbic.io.interrupts import stopping_point
 
     fitted = bb.load(args.fitted)
     if fitted.attrs["kind"] != "field":
@@ -35,5 +37,6 @@ def run(args: Namespace) -> int:
     inputs = load(args, fitted.attrs["model"], learned)
     print_notes(inputs.notes)
     chosen = options.given(args, ("method", "workers"))
-    result = bb.predict(fitted, inputs.table, rng=args.seed, **chosen, **inputs.options)
-    return save_and_print(result, folder, args, inputs)
+    with stopping_point():
+        result = bb.predict(fitted, inputs.table, rng=args.seed, **chosen, **inputs.options)
+        return save_and_print(result, folder, args, inputs)

@@ -23,8 +23,8 @@ def print_notes(notes: Sequence[str]) -> None:
         say(f"note: {note}")
 
 
-def print_written(folder: Path, paths: Sequence[Path], remark: str = "") -> None:
-    print(f"Wrote {folder}{remark}: {', '.join(path.name for path in paths)}")
+def print_written(paths: Sequence[Path], remark: str = "") -> None:
+    print(f"Wrote {paths[0].parent}{remark}: {', '.join(path.name for path in paths)}")
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:

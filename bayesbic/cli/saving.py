@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import os
 from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bayesbic.cli.printing import INTERRUPTED, print_result, print_written
-from bayesbic.errors import InputError
+from bayesbic.cli.printing import INTERRUPTED, print_result, print_written, say
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -16,27 +18,68 @@ if TYPE_CHECKING:
     from bayesbic.cli.inputs import Inputs
     from bayesbic.io.outputs import Content
 
-_ANNOTATED = "annotated.h5ad"
 CANDIDATES = "candidates"  # a folder with nothing else holds a selection to resume
+_ELSEWHERE = 1  # an exit status, so that a script does not go on to read the folder that it named
 
 
-def claim_folder(args: Namespace, name: str) -> Path:
-    """Return ``--out``, or a new folder named after `name`, once it is known to be writable."""
-    from bayesbic.io.outputs import check_writable
+@contextmanager
+def claim_folder(
+    args: Namespace, name: str, also_read: Iterable[Path] = (), **record: str
+) -> Iterator[Path]:
+    """Hold ``--out``, or a new folder named after `name`, for as long as the block runs.
 
-    folder = args.out or next(
-        path
-        for number in itertools.count(1)
-        for path in [Path(f"bayesbic-{name}" + (f"-{number}" if number > 1 else ""))]
-        if args.force or not (path.is_file() or any(e.name != CANDIDATES for e in path.glob("*")))
-    )
-    existed = folder.exists()
-    check_writable(folder, bool(args.force))
-    if not existed:
-        folder.rmdir()  # so that a command which fails leaves nothing behind
-    elif not args.force and (copy := folder / _ANNOTATED).exists():
-        raise InputError(f"{copy} exists; choose another folder, or pass --force")
-    return folder
+    `also_read` are inputs that the options do not give as paths, and `record` may hold
+    `check_vacant`'s `record_name`.
+    """
+    from bayesbic.io.atomic import Occupied
+    from bayesbic.io.folders import contents, hold
+    from bayesbic.io.outputs import check_vacant
+
+    inputs = _input_files(args, also_read)
+    resumable = {CANDIDATES} if args.command == "select" else set()
+    for number in itertools.count(1):
+        folder = args.out or Path(f"bayesbic-{name}" + (f"-{number}" if number > 1 else ""))
+        force = bool(args.force) and number == 1
+        if not args.out and (folder.is_file() or (not force and contents(folder) - resumable)):
+            continue
+        with ExitStack() as held:
+            try:
+                held.enter_context(hold(folder))
+                check_vacant(folder, force, inputs, **record)
+            except Occupied:
+                if args.out:
+                    raise
+                continue
+            yield folder
+            return
+
+
+def _input_files(args: Namespace, also_read: Iterable[Path]) -> list[Path]:
+    """Every file that the options name. A folder stands for the result in it."""
+    from bayesbic.io.storage import RESULT_FILE
+
+    options = [value for name, value in vars(args).items() if name != "out"]
+    values = [item for value in options for item in (value if isinstance(value, list) else [value])]
+    paths = [*also_read, *(value for value in values if isinstance(value, Path))]
+    files = [p / RESULT_FILE if p.is_dir() else p for p in map(Path.expanduser, paths)]
+    # An option such as --start takes a name or a file. pathlib would raise at long text.
+    return files + [Path(v) for v in values if isinstance(v, str) and os.path.isfile(v)]  # noqa: PTH113
+
+
+def write_somewhere(folder: Path, write: Callable[[Path], list[Path]]) -> list[Path]:
+    """Write in the folder or, if that has become impossible, in another, and say which."""
+    from bayesbic.io.atomic import Unwritable
+    from bayesbic.io.folders import spare_folders
+
+    spares = spare_folders()
+    while True:
+        try:
+            return write(folder)
+        except Unwritable as error:
+            if (spare := next(spares, None)) is None:
+                raise
+            say(f"bayesbic: {error.reason}; writing in {spare} instead")
+            folder = spare
 
 
 def record(result: xr.DataTree, args: Namespace, inputs: Inputs | None = None) -> None:
@@ -56,19 +99,25 @@ def save_and_print(
 ) -> int:
     """Write a result's files, say what it found, and return the exit status that it earns."""
     from bayesbic.io import annotate
-    from bayesbic.io.atomic import staging
-    from bayesbic.reporting.folder import write_folder
-    from bayesbic.results.tree import summary
+    from bayesbic.io.interrupts import uninterrupted
+    from bayesbic.io.outputs import ANNOTATED_FILE
 
-    record(result, args, inputs)
-    with staging(folder) as scratch:
-        try:
-            if inputs.anndata is not None:
-                annotate(inputs.anndata, result).write_h5ad(copy := scratch / _ANNOTATED)
-                extra[copy.name] = copy.replace
-        finally:  # trouble with the copy must not cost the fit
-            written = write_folder(result, folder, bool(args.force), extra)
-    print_result(result, inputs.notes)
-    complete = summary(result)["complete"]
-    print_written(folder, written, "" if complete else ", marked as incomplete")
-    return 0 if complete else INTERRUPTED
+    with uninterrupted():
+        from bayesbic.reporting.folder import write_folder
+        from bayesbic.results.tree import summary
+
+        record(result, args, inputs)
+        if (adata := inputs.anndata) is not None:
+            extra[ANNOTATED_FILE] = lambda path: annotate(adata, result).write_h5ad(path)
+        written = write_somewhere(
+            folder, lambda place: write_folder(result, place, bool(args.force), extra)
+        )
+        print_result(result, inputs.notes)
+        complete = summary(result)["complete"]
+        print_written(written, "" if complete else ", marked as incomplete")
+    return exit_status(folder, written) if complete else INTERRUPTED
+
+
+def exit_status(folder: Path, written: list[Path]) -> int:
+    """0 if the files are where they were asked for."""
+    return 0 if written[0].parent == folder else _ELSEWHERE

@@ -1,6 +1,7 @@
 """``bayesbic select MODEL DATA --k 2..8``."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
 from typing import Any
 
 from bayesbic.cli import comparing, options
@@ -51,8 +52,11 @@ def alternatives(text: str) -> list[Any]:
 def run(args: Namespace) -> int:
     """Fit a grid of candidates, rank them, and write the winner's files."""
     family(args.model)
-    folder = claim_folder(args, "select")
+    with claim_folder(args, "select") as folder:
+        return _select(args, folder)
 
+
+def _select(args: Namespace, folder: Path) -> int:
     from bayesbic.cli.inputs import load
 
     inputs = load(args, args.model)
@@ -63,6 +67,7 @@ def run(args: Namespace) -> int:
         grid["beta"] = ["scalar" if value == "free" else value for value in grid["beta"]]
 
     from bayesbic.comparison.select import select
+    from bayesbic.io.interrupts import uninterrupted
     from bayesbic.results.tree import update_summary
 
     store = folder / CANDIDATES
@@ -72,11 +77,12 @@ def run(args: Namespace) -> int:
                 args.model, inputs.table, method=args.method, store=store, **keywords, **grid
             )
     except KeyboardInterrupt:
-        say(f"Finished fits are kept in {store}; the same command resumes from them.")
+        say(f"Finished fits are kept in {store}; the same command with --out {folder} resumes.")
         raise
-    comparing.print_comparison(comparison)
-    args.typed, args.seed = comparing.command(comparison, args), comparison.seed
-    record(comparison.best, args, inputs)
-    files = comparing.comparison_files(comparison, args)
-    update_summary(comparison.best, comparison=comparison.summary())
-    return save_and_print(comparison.best, folder, args, inputs, **files)
+    with uninterrupted():
+        comparing.print_comparison(comparison)
+        args.typed, args.seed = comparing.command(comparison, args), comparison.seed
+        record(comparison.best, args, inputs)
+        files = comparing.comparison_files(comparison, args)
+        update_summary(comparison.best, comparison=comparison.summary())
+        return save_and_print(comparison.best, folder, args, inputs, **files)

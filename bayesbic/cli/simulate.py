@@ -22,16 +22,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     """Write simulated data with their truth."""
+    from bayesbic.io.outputs import SIMULATION_FILE, write_simulated
+
     fitted = args.model not in FAMILIES and Path(args.model).exists()
-    folder = claim_folder(args, "simulated")
+    also_read = [Path(args.model)] if fitted else []
+    with claim_folder(args, "simulated", also_read, record_name=SIMULATION_FILE) as folder:
+        import bayesbic as bb
+        from bayesbic.inference.options import as_seed
 
-    import bayesbic as bb
-    from bayesbic.inference.options import as_seed
-    from bayesbic.io.outputs import write_simulated
-
-    seed = as_seed(args.seed)
-    sizes = options.given(args, ("k", "shape", "beta")) | dict(args.set or ())
-    simulated = bb.simulate(bb.load(args.model) if fitted else args.model, rng=seed, **sizes)
-    written = write_simulated(simulated, folder, bool(args.force), model=args.model, seed=seed)
+        seed = as_seed(args.seed)
+        sizes = options.given(args, ("k", "shape", "beta")) | dict(args.set or ())
+        simulated = bb.simulate(bb.load(args.model) if fitted else args.model, rng=seed, **sizes)
+        written = write_simulated(simulated, folder, bool(args.force), model=args.model, seed=seed)
     print("Simulated {} rows by {} columns".format(*simulated.data.shape), f"(seed {seed})")
-    print_written(folder, written)
+    print_written(written)

@@ -16,6 +16,7 @@ import numpy as np
 from bayesbic.fitting.convergence import Convergence, diagnose
 from bayesbic.fitting.progress import Report
 from bayesbic.inference.steps import Chain, Sampler, Schedule
+from bayesbic.io.interrupts import is_asked_to_stop, postpone
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,14 @@ def run_chains(
     workers: int,
     report: Report,
 ) -> Run:
-    """Warm up, then draw in growing batches. Ctrl-C ends the run and keeps what was drawn."""
+    """Warm up, then draw in growing batches. A signal ends the run and keeps what was drawn."""
     runners = [
         _Runner(step.spawn(own, schedule.warmup), schedule.warmup, storage)
         for own in rng.spawn(schedule.chains)
     ]
     stop = threading.Event()
     target, stopped_by = 0, None
+    postpone()
     with ThreadPoolExecutor(workers) as pool:
         try:
             _advance(pool, runners, 0, stop, report)
@@ -108,6 +110,8 @@ def _advance(
     pending = {pool.submit(runner.run_until, draws, stop) for runner in runners}
     planned = len(runners) * (runners[0].warmup + draws)
     while pending:
+        if is_asked_to_stop():
+            raise KeyboardInterrupt
         report("sampling" if draws else "warming up", sum(r.sweeps for r in runners), planned)
         done, pending = wait(pending, timeout=0.2, return_when=FIRST_EXCEPTION)
         for future in done:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from dataclasses import replace
 from typing import Any
@@ -26,6 +27,8 @@ from bayesbic.inference.optimiser import Optimiser
 from bayesbic.inference.options import Seed, as_seed, require_count
 from bayesbic.inference.steps import Sampler, Schedule
 from bayesbic.inference.wiring import Wiring
+from bayesbic.io.interrupts import is_asked_to_stop, postpone, without_loss
+from bayesbic.io.storage import rescue
 from bayesbic.results.recipe import Recipe, recipe_of
 from bayesbic.results.tree import Findings, assemble, summary, update_summary
 
@@ -68,8 +71,23 @@ def fit(
     -------
     xarray.DataTree
         ``bb.summary(result)`` says whether it converged. Ctrl-C returns what there is so far,
-        marked as incomplete.
+        marked as incomplete if it cut the run short. SIGTERM saves that in a new folder, which it
+        names, and then ends the program.
     """
+    return without_loss(
+        lambda: _fit(model, method, rng, workers, progress, options),
+        lambda result: print(f"The program was told to end; {rescue(result)}.", file=sys.stderr),
+    )
+
+
+def _fit(
+    model: pm.Model,
+    method: str | None,
+    rng: Seed,
+    workers: int | None,
+    progress: bool,
+    options: dict[str, Any],
+) -> xr.DataTree:
     if not isinstance(model, pm.Model):
         raise InputError("fit takes a model, such as bb.models.plaid(data), and not the data")
     recipe = recipe_of(model) or _recipe_from_graph(model)
@@ -233,11 +251,15 @@ def _optimise(
     try:
         while not optimiser.finished and len(history) < budget:
             report("iterating", len(history), budget)
+            if is_asked_to_stop():
+                raise KeyboardInterrupt
             history.append(optimiser.iterate())
+            postpone()
     except KeyboardInterrupt:
         if not history:
             raise
         stopped_by = "interrupt"
+    postpone()
     stopped_by = stopped_by or ("convergence" if optimiser.finished else "budget")
     findings = optimiser.summarise()
     findings.approximations.insert(0, optimiser.caveat)

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import psutil
 import pymc as pm
 import xarray as xr
 
@@ -14,6 +13,7 @@ from bayesbic.errors import InputError
 from bayesbic.fitting.chains import Storage
 from bayesbic.inference.steps import Schedule
 from bayesbic.inference.wiring import Term, Values, Wiring
+from bayesbic.io.limits import memory_left
 
 _ITEM_DIMS = {"row", "column", "site", "edge"}
 _ROOT_DIMS = {"row", "column", "site", "feature"}
@@ -38,10 +38,10 @@ def plan_storage(model: pm.Model, schedule: Schedule, keep: int | None) -> Stora
     trace_bytes = sum(weights[name] + _BYTES_PER_ARRAY for name in traced) + 5 * _BYTES_PER_ARRAY
     each_chain = schedule.max_draws * trace_bytes + min(keep, schedule.max_draws) * draw_bytes
     needed = 2 * schedule.chains * each_chain  # held twice while the result is put together
-    if needed > (memory := psutil.virtual_memory().total):
+    if needed > (memory := memory_left()):
         raise InputError(
-            f"these draws need {needed / 2**30:,.0f} GiB and the machine has "
-            f"{memory / 2**30:,.0f}; ask for fewer draws or chains, or a smaller keep"
+            f"these draws need {needed / 2**30:,.2f} GiB and this process has "
+            f"{memory / 2**30:,.2f} left; ask for fewer draws or chains, or a smaller keep"
         )
     return Storage(traced, keep)
 

@@ -13,6 +13,21 @@ from bayesbic.errors import InputError
 STAGING_PREFIX = ".unfinished-"
 
 
+class Unwritable(InputError):
+    """Files cannot go in a folder, and nothing there has changed."""
+
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(reason, remedy)
+        self.reason, self.remedy = reason, remedy
+
+    def __str__(self) -> str:
+        return f"{self.reason}; choose another folder" + (self.remedy and f", or {self.remedy}")
+
+
+class Occupied(Unwritable):
+    """The folder could be written, but something there is in the way."""
+
+
 @contextmanager
 def staging(directory: Path) -> Iterator[Path]:
     """A scratch folder inside `directory`, from which finished files move by one rename."""
@@ -21,9 +36,7 @@ def staging(directory: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=directory) as scratch:
             yield Path(scratch)
     except OSError as error:
-        raise InputError(
-            f"cannot write in {directory}: {error.strerror or error}; choose another folder"
-        ) from error
+        raise Unwritable(f"cannot write in {directory}: {error.strerror or error}") from error
 
 
 def flush(path: Path) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesbic.datasets.simulated import Simulated
-from bayesbic.errors import InputError
 from bayesbic.graphs import Graph
-from bayesbic.io.atomic import flush, staging
+from bayesbic.io.atomic import Occupied, Unwritable, flush, staging
+from bayesbic.io.interrupts import uninterrupted
 from bayesbic.io.spreadsheets import write_csv
 from bayesbic.io.storage import RESULT_FILE, to_bytes
 from bayesbic.results.recipe import read_recipe, to_json
@@ -25,32 +26,56 @@ from bayesbic.results.views import MEMBER_PROBABILITY, impute, labels
 type Content = str | pd.DataFrame | Callable[[Path], object]
 """A file's text, its table, or a function that writes it to the path given."""
 
-_SUMMARY_FILE = "summary.json"
-_SIMULATION_FILE = "simulation.json"
+SUMMARY_FILE = "summary.json"
+SIMULATION_FILE = "simulation.json"
+ANNOTATED_FILE = "annotated.h5ad"
+# What may be written beside each record. A record is only text, so no other name in it is trusted.
+_OWN_FILES = {
+    SUMMARY_FILE: (
+        *(RESULT_FILE, "rows.csv", "columns.csv", "labels.csv", "edge_probabilities.csv"),
+        *("imputed.csv", "comparison.csv", "report.html", ANNOTATED_FILE),
+        *("heatmap.png", "labels.png"),
+    ),
+    SIMULATION_FILE: ("data.csv", "true_*.csv", "edges.csv", "positions.csv"),
+}
 _DECIMALS = 4
 
 
-def check_writable(directory: str | Path, force: bool = False) -> None:
-    """Make the folder, and raise now if a result could not or should not be written there."""
-    directory = Path(directory)
-    with staging(directory) as scratch:
-        (scratch / "probe").write_text("probe")
-    if not force and any((directory / name).exists() for name in (RESULT_FILE, _SUMMARY_FILE)):
-        raise InputError(
-            f"{directory} already holds a result; choose another folder, or pass --force"
-        )
-    others = "rows.csv", "columns.csv", "labels.csv", "imputed.csv", "comparison.csv", "report.html"
-    _refuse_to_replace(directory, list(others), force)
+def check_vacant(
+    directory: Path,
+    force: bool = False,
+    inputs: Iterable[Path] = (),
+    record_name: str = SUMMARY_FILE,
+) -> None:
+    """Raise now if writing there would cost an input or, without `force`, anything else."""
+    at_risk = _own_files(directory / record_name)
+    for source in (path for path in inputs if path.exists()):
+        for path in (path for path in at_risk if path.exists() and path.samefile(source)):
+            named = path if path == source else f"{path} ({source})"
+            raise Occupied(f"{named} is an input, and writing in {directory} could replace it")
+    if not force and any((directory / name).exists() for name in (RESULT_FILE, SUMMARY_FILE)):
+        raise Occupied(f"{directory} already holds a result", "pass --force")
+    _refuse_to_replace(at_risk, force)
 
 
+@uninterrupted()
 def write_result(
     result: xr.DataTree,
     directory: str | Path,
     force: bool = False,
     extra: Mapping[str, Content] | None = None,
 ) -> list[Path]:
-    """Write a result, its summary and its tables, with any `extra` files. Return their paths."""
+    """Write a result, its summary and its tables, and then any `extra` files. Return the paths."""
     files: dict[str, Content] = {RESULT_FILE: lambda path: path.write_bytes(to_bytes(result))}
+    try:
+        files |= _tables(result)
+    finally:  # a fault in a table must not cost the fit
+        written = write_files(directory, files, summary(result), force, extra=extra)
+    return written
+
+
+def _tables(result: xr.DataTree) -> dict[str, Content]:
+    files: dict[str, Content] = {}
     if "biclusters" in result.children:
         for side in ("rows", "columns"):
             memberships = result["biclusters"][side].to_pandas().T
@@ -66,7 +91,7 @@ def write_result(
         files["edge_probabilities.csv"] = edges
     if "imputed" in result.children and result["imputed"].sizes["gap"]:
         files["imputed.csv"] = impute(result)
-    return write_files(directory, files | dict(extra or {}), summary(result), force)
+    return files
 
 
 def write_simulated(
@@ -92,26 +117,41 @@ def write_simulated(
             files["positions.csv"] = pd.DataFrame(graph.positions, sites, axes)
         if graph.shape is not None and graph.mask is None:
             record["grid"] = "x".join(map(str, graph.shape))
-    return write_files(directory, files, record, force, _SIMULATION_FILE)
+    return write_files(directory, files, record, force, SIMULATION_FILE)
 
 
+@uninterrupted()
 def write_files(
     directory: str | Path,
     files: Mapping[str, Content],
     record: Mapping[str, Any],
     force: bool = False,
-    record_name: str = _SUMMARY_FILE,
+    record_name: str = SUMMARY_FILE,
+    extra: Mapping[str, Content] | None = None,
 ) -> list[Path]:
     """Write a set of files, and `record` as JSON with their names under ``files``.
 
-    Nothing in the folder changes until every new file is on the disk. Then the files that the
-    earlier record lists are removed, and no others.
+    Nothing in the folder changes until all of `files` are on the disk. Then the files of the
+    earlier run are removed, and no others. Each `extra` file follows alone, so that a fault or a
+    kill while it is made costs no other.
     """
-    directory = Path(directory)
+    directory, extra = Path(directory), extra or {}
     names = [record_name, *files]
-    _refuse_to_replace(directory, names, force)
-    text = _strict_json({**record, "files": names})
+
+    def add(name: str) -> None:
+        try:
+            with staging(directory) as scratch:
+                _write(extra[name], scratch / name)
+                _write(_strict_json({**record, "files": [*names, name]}), scratch / record_name)
+                for staged in (name, record_name):
+                    (scratch / staged).replace(directory / staged)
+        except Unwritable as error:
+            raise OSError(None, f"{error.reason}; the result is there, without {name}") from error
+        names.append(name)
+
     with staging(directory) as scratch:
+        _refuse_to_replace([directory / name for name in (*names, *extra)], force)
+        text = _strict_json({**record, "files": names})
         for name, content in {record_name: text, **files}.items():
             _write(content, scratch / name)
         # In this order, a kill at any point leaves one whole result.nc, and no file of another.
@@ -120,25 +160,38 @@ def write_files(
                 stale.unlink()
         for name in sorted(names, key=lambda name: name != RESULT_FILE):
             (scratch / name).replace(directory / name)
+    with ExitStack() as each:  # it runs them all, last first, even if one raises
+        for name in reversed(list(extra)):
+            each.callback(add, name)
     return [directory / name for name in names]
 
 
-def _refuse_to_replace(directory: Path, names: list[str], force: bool) -> None:
-    for path in (directory / name for name in names):
+def _refuse_to_replace(paths: Iterable[Path], force: bool) -> None:
+    for path in paths:
         if path.is_dir():
-            raise InputError(f"{path} is a folder, where a file must go; choose another folder")
+            raise Occupied(f"{path} is a folder, where a file must go")
         if path.exists() and not force:
-            raise InputError(f"{path} exists; choose another folder, or pass --force")
+            raise Occupied(f"{path} exists", "pass --force")
+
+
+def _own_files(record: Path) -> list[Path]:
+    """What is there under the names that we write beside a record, and last the record's path."""
+    return [
+        *(path for name in _OWN_FILES[record.name] for path in record.parent.glob(name)),
+        record,
+    ]
 
 
 def _listed_in(record: Path) -> list[Path]:
-    """The files beside an earlier record that it lists, with the record itself last."""
+    """The files of an earlier run, with its record last. Another program's record gives none."""
     try:
-        names = set(json.loads(record.read_text(encoding="utf-8"))["files"])
+        facts = json.loads(record.read_text(encoding="utf-8"))
+        names = set(facts["files"])
     except (OSError, ValueError, KeyError, TypeError):
         return []
-    listed = [path for path in record.parent.iterdir() if path.name in names and path.is_file()]
-    return sorted(listed, key=lambda path: path == record)
+    if "seed" not in facts or record.name not in names:
+        return []
+    return [path for path in _own_files(record) if path.name in names and path.is_file()]
 
 
 def _write(content: Content, path: Path) -> None:

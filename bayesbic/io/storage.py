@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import io
 import numbers
+from contextlib import suppress
 from pathlib import Path
 
 import xarray as xr
 
 from bayesbic.errors import InputError
-from bayesbic.io.atomic import replace_file
+from bayesbic.io.atomic import Unwritable, replace_file
+from bayesbic.io.folders import spare_folders
+from bayesbic.io.interrupts import uninterrupted
 from bayesbic.results.tree import FORMAT_VERSION, gather_ids, hand_ids_down
 
 RESULT_FILE = "result.nc"
@@ -19,19 +22,40 @@ _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 def save(result: xr.DataTree, path: str | Path) -> Path:
     """Write a result to a NetCDF file, and return its path.
 
-    The file appears whole or not at all: a failed save leaves an earlier file as it was.
+    The file appears whole or not at all: a failed save leaves an earlier file as it was. One
+    Ctrl-C or SIGTERM takes effect once the file is written.
 
     Parameters
     ----------
     result : xarray.DataTree
     path : str or Path
         A file, or an existing folder to hold ``result.nc``.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be written. The result is then saved elsewhere, and the message says
+        where.
     """
     if not isinstance(result, xr.DataTree) or "format_version" not in result.attrs:
         raise InputError(f"save takes a result of bb.fit first, not a {type(result).__name__}")
     file = _result_file(path)
-    replace_file(file, to_bytes(result))
+    with uninterrupted():
+        try:
+            replace_file(file, to_bytes(result))
+        except Unwritable as error:
+            raise InputError(f"{error.reason}; {rescue(result)}") from error
     return file
+
+
+def rescue(result: xr.DataTree) -> str:
+    """Save a result wherever it can go, and return a clause that says where."""
+    content = to_bytes(result)
+    for folder in spare_folders():
+        with suppress(Unwritable):
+            replace_file(folder / RESULT_FILE, content)
+            return f"the result was saved in {folder}"
+    return "no other folder could take the result"
 
 
 def to_bytes(result: xr.DataTree) -> bytes:

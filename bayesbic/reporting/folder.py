@@ -19,12 +19,11 @@ def write_folder(
 ) -> list[Path]:
     """Write a result's files and its report, and return their paths.
 
-    `extra` files are written with them, and may replace the report.
+    The result is on the disk before the report is drawn. `extra` files follow, and may replace the
+    report.
     """
-    files = dict(extra or {})
-    try:
-        if REPORT_FILE not in files:
-            files[REPORT_FILE] = render_report(result)
-    finally:  # a fault or Ctrl-C while drawing must not cost the fit
-        written = write_result(result, directory, force, files)
-    return written
+
+    def draw(path: Path) -> None:
+        path.write_text(render_report(result), encoding="utf-8")
+
+    return write_result(result, directory, force, {REPORT_FILE: draw, **(extra or {})})

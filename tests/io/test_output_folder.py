@@ -18,7 +18,7 @@ from made_results import bicluster_result, field_result
 
 import bayesbic as bb
 from bayesbic.datasets.simulated import Simulated
-from bayesbic.io.outputs import check_writable, write_result, write_simulated
+from bayesbic.io.outputs import check_vacant, write_result, write_simulated
 from bayesbic.io.spreadsheets import write_csv
 from bayesbic.results.tree import update_summary
 
@@ -81,36 +81,65 @@ def test_a_result_is_replaced_only_by_force(tmp_path):
     write_result(bicluster_result(), tmp_path)
     before = contents(tmp_path)
     with pytest.raises(bb.InputError, match=r"already holds a result.*--force"):
-        check_writable(tmp_path)
+        check_vacant(tmp_path)
     with pytest.raises(bb.InputError, match="--force"):
         write_result(FIELD, tmp_path)
-    check_writable(tmp_path, force=True)
+    check_vacant(tmp_path, force=True)
     assert contents(tmp_path) == before
 
 
 def test_the_users_own_labels_are_not_replaced_unasked(tmp_path):
     (tmp_path / "labels.csv").write_text("mine")
     with pytest.raises(bb.InputError, match=r"labels\.csv exists"):
-        check_writable(tmp_path)
-
-
-def test_an_unwritable_folder_is_refused(tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises(bb.InputError, match="cannot write in"):
-        check_writable(tmp_path / "file" / "out")
+        check_vacant(tmp_path)
 
 
 def test_force_removes_the_earlier_files_and_no_others(tmp_path):
     out = tmp_path / "out"
     write_result(bicluster_result(gaps=1), out, extra={"heatmap.png": "old"})
-    for path in (out / "comparison.csv", out / "notes.txt", tmp_path / "outside.txt"):
+    for path in (
+        out / "comparison.csv",
+        out / "notes.txt",
+        out / "data.csv",
+        tmp_path / "outside.txt",
+    ):
         path.write_text("mine")
     record = json.loads((out / "summary.json").read_text())
-    (out / "summary.json").write_text(json.dumps({"files": [*record["files"], "../outside.txt"]}))
+    record["files"] += ["../outside.txt", "notes.txt", "data.csv"]
+    (out / "summary.json").write_text(json.dumps(record))
     write_result(FIELD, out, force=True)
     left = {path.name for path in out.iterdir()}
-    assert left == {"result.nc", "summary.json", "labels.csv", "comparison.csv", "notes.txt"}
+    assert left == {
+        "result.nc",
+        "summary.json",
+        "labels.csv",
+        "comparison.csv",
+        "notes.txt",
+        "data.csv",
+    }
     assert (tmp_path / "outside.txt").exists()
+
+
+@pytest.mark.parametrize(
+    "record",
+    [{"seed": 1, "files": ["labels.csv"]}, {"files": ["summary.json", "labels.csv"]}, ["files"]],
+)
+def test_force_removes_nothing_that_another_programs_summary_lists(tmp_path, record):
+    (tmp_path / "labels.csv").write_text("mine")
+    (tmp_path / "summary.json").write_text(json.dumps(record))
+    write_result(bicluster_result(), tmp_path, force=True)
+    assert (tmp_path / "labels.csv").read_text() == "mine"
+
+
+def test_the_result_is_on_the_disk_before_an_extra_file_that_fails(tmp_path):
+    def fail(path):
+        assert bb.summary(bb.load(tmp_path))["k"] == 2
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match=r"result is there, without report\.html"):
+        write_result(FIELD, tmp_path, extra={"report.html": fail, "comparison.csv": "text"})
+    listed = json.loads((tmp_path / "summary.json").read_text())["files"]
+    assert set(listed) == set(contents(tmp_path)) > {"result.nc", "comparison.csv"}
 
 
 @pytest.mark.parametrize("files_that_fit", range(3))
