@@ -42,6 +42,11 @@ class Graph:
         One value an entry: the prior probability that the edge is real.
     notes : tuple of str
         What was done to the input on the way, in sentences for the user.
+    crs : str, optional
+        The coordinate reference system of the positions or of `transform`, as PROJ takes it.
+    transform : tuple of float, optional
+        A georeferenced grid's ``(a, b, c, d, e, f)``, as in rasterio: a cell's corner lies at
+        ``x = a * column + b * row + c`` and ``y = d * column + e * row + f``.
     """
 
     indptr: np.ndarray
@@ -54,6 +59,8 @@ class Graph:
     positions: np.ndarray | None = None
     probabilities: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    crs: str | None = None
+    transform: tuple[float, ...] | None = None
 
     @property
     def n_sites(self) -> int:
@@ -114,12 +121,15 @@ class Graph:
             self._moved(places, len(sites)),
             ids=None if self.ids is None else self.ids[sites],
             positions=None if self.positions is None else self.positions[sites],
+            crs=self.crs,
         )
         if self.shape is None or (np.diff(sites) < 0).any():
             return part
         mask = np.zeros(self.shape, bool)
         mask.flat[sites if self.mask is None else np.flatnonzero(self.mask)[sites]] = True
-        return replace(part, shape=self.shape, neighbours=self.neighbours, mask=mask)
+        return replace(
+            part, shape=self.shape, neighbours=self.neighbours, mask=mask, transform=self.transform
+        )
 
     def aligned_to(self, index: pd.Index) -> Graph:
         """Return the graph with its sites in the order of the data's rows.
@@ -171,6 +181,7 @@ class Graph:
         """Arrays and attributes that NetCDF can hold. A grid keeps only its shape and mask."""
         arrays: dict[str, Any] = {}
         about = {"shape": self.shape, "neighbours": self.neighbours, "notes": self.notes}
+        about |= {"crs": self.crs, "transform": self.transform}
         if self.neighbours is None:
             arrays["indptr"] = ("graph_pointer", self.indptr)
             arrays["indices"] = ("graph_entry", self.indices)
@@ -210,6 +221,8 @@ class Graph:
             positions=arrays.get("positions"),
             probabilities=arrays.get("probabilities"),
             notes=tuple(about["notes"]),
+            crs=about.get("crs"),
+            transform=tuple(about.get("transform") or ()) or None,
         )
 
     def _moved(self, places: np.ndarray, n_sites: int) -> Graph:

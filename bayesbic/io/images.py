@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,28 @@ import pandas as pd
 from bayesbic import graphs
 from bayesbic.errors import InputError
 from bayesbic.graphs.ids import count
-from bayesbic.io.arrays import Array
+
+_FLOAT32_END = 3.3999e38
+
+
+@dataclass(frozen=True)
+class Array:
+    """A file's values. With more than two axes they are an image, and bands come last."""
+
+    values: np.ndarray
+    bands: list[str] | None = None
+    no_data: float | None = None
+    mask: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+    pages: bool = False  # the last axis is a stack of pages, which may be bands or depth
+    crs: str | None = None  # these two as in `Graph`
+    transform: tuple[float, ...] | None = None
+
+
+class PixelName(str):
+    """The name of an index of pixels. It knows their image's shape, and pandas hands it on."""
+
+    shape: tuple[int, ...]
 
 
 def pixels(
@@ -44,14 +66,16 @@ def pixels(
     for given in (array.mask, mask):
         if given is not None:
             inside &= graphs.grids.checked_mask(given, shape).ravel()
-    no_data = array.no_data if no_data is None else no_data
-    gaps = None if no_data is None else is_no_data(values, no_data)
+    marked = [is_no_data(values, value) for value in (array.no_data, no_data) if value is not None]
+    gaps = np.logical_or.reduce(marked) if marked else None
     if gaps is not None:
         inside &= ~gaps.all(axis=1)
     if not inside.any():
         raise InputError("every pixel is masked or holds the no-data value")
 
-    index = pd.RangeIndex(len(values), name="pixel")
+    name = PixelName("pixel")
+    name.shape = shape
+    index = pd.RangeIndex(len(values), name=name)
     if outside := int((~inside).sum()):
         notes.append(f"Left out {count(outside, 'pixel')} that the mask or no-data value excludes.")
         values, index = values[inside], index[inside]
@@ -61,9 +85,14 @@ def pixels(
     bands = array.bands or [f"band {j + 1}" for j in range(values.shape[1])]
     table = pd.DataFrame(values, index, bands, copy=False)
     table.attrs["notes"] = tuple(notes)
-    return table, graphs.grid(shape, neighbours, inside if outside else None)
+    grid = graphs.grid(shape, neighbours, inside if outside else None)
+    if len(shape) == 2:
+        grid = replace(grid, crs=array.crs, transform=array.transform)
+    return table, grid
 
 
 def is_no_data(values: np.ndarray, no_data: float) -> np.ndarray:
     """Where values equal the no-data value, at their own precision."""
+    if abs(no_data) >= _FLOAT32_END:  # tags round it in many ways
+        return values >= _FLOAT32_END if no_data > 0 else values <= -_FLOAT32_END
     return np.isnan(values) if math.isnan(no_data) else values == float(no_data)
