@@ -10,7 +10,7 @@ from scipy import sparse
 
 from bayesbic.errors import InputError
 from bayesbic.graphs.graph import Graph, pointers
-from bayesbic.graphs.ids import count
+from bayesbic.graphs.ids import count, locate
 
 # The names that an edge list's columns go by, in any case.
 EDGE_COLUMNS = {
@@ -37,6 +37,10 @@ def as_graph(obj: Any) -> Graph:
     if isinstance(obj, pd.DataFrame):
         if len(obj) and obj.index.equals(obj.columns):
             return _from_matrix(obj.to_numpy(float), obj.index)
+        if len(obj) == obj.shape[1] and obj.columns.is_unique:
+            order = locate(obj.index, obj.columns, "the matrix")  # pandas reads a header as text
+            if len(obj) and np.array_equal(np.sort(order), np.arange(len(obj))):
+                return _from_matrix(obj.to_numpy(float)[:, order], obj.index)
         return _from_frame(obj)
     if sparse.issparse(obj) or isinstance(obj, np.ndarray):
         return _from_matrix(obj, None)
@@ -56,13 +60,14 @@ def from_edges(
     weights: Any = None,
     probabilities: Any = None,
     ids: pd.Index | None = None,
-    directed: bool = False,
+    directed: bool | None = False,
 ) -> Graph:
     """Build a graph from pairs of site numbers, counted from 0.
 
     An edge listed more than once, in either direction, counts once, with the mean of its
     weights. Loops and edges of weight 0 are left out. With `directed`, each edge is expected
-    in both directions, and the notes count those that had to be made symmetric.
+    in both directions, and the notes count those that had to be made symmetric. With
+    None, that is expected if some edge is listed both ways.
     """
     source, target = np.asarray(source, np.int64), np.asarray(target, np.int64)
     for ends in (source, target):
@@ -90,7 +95,8 @@ def from_edges(
     keys, edge, listings = np.unique(keys, return_inverse=True, return_counts=True)
     weight, chance = (np.bincount(edge, v, len(keys)) / listings for v in (weights, chances))
     upward = np.bincount(edge[source < target], minlength=len(keys))
-    if directed and (one_way := int(((upward == 0) | (upward == listings)).sum())):
+    one_way = int(((upward == 0) | (upward == listings)).sum())
+    if one_way and (one_way < len(keys) if directed is None else directed):
         verb = "was" if one_way == 1 else "were"
         notes.append(f"{count(one_way, 'one-way edge')} {verb} made symmetric.")
     differs = ~np.isclose(weights, weight[edge], atol=0) | ~np.isclose(chances, chance[edge])
@@ -119,7 +125,7 @@ def _from_matrix(matrix: Any, ids: pd.Index | None) -> Graph:
     cells = sparse.coo_array(matrix, dtype=float, copy=True)
     cells.sum_duplicates()
     size = matrix.shape[0]
-    return from_edges(cells.row, cells.col, size, weights=cells.data, ids=ids, directed=True)
+    return from_edges(cells.row, cells.col, size, weights=cells.data, ids=ids, directed=None)
 
 
 def _from_frame(frame: pd.DataFrame) -> Graph:
@@ -151,7 +157,7 @@ def _from_frame(frame: pd.DataFrame) -> Graph:
         weights=values.get("weight"),
         probabilities=values.get("probability"),
         ids=pd.Index(np.asarray(ids), tupleize_cols=False),
-        directed=True,
+        directed=None,
     )
     unused = [repr(str(name)) for i, name in enumerate(frame.columns) if i not in found.values()]
     if not unused:

@@ -1,9 +1,10 @@
-"""Graphs from files: edge lists, and GAL and NEM neighbour lists."""
+"""Graphs from files: edge lists, adjacency matrices, and GAL and NEM neighbour lists."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,10 @@ from bayesbic.graphs.edges import EDGE_COLUMNS
 from bayesbic.graphs.ids import count
 from bayesbic.io.cells import tidy
 from bayesbic.io.files import extension, listed, open_text, reading
-from bayesbic.io.numbers import is_number, number
-from bayesbic.io.records import has_ids, is_pixels, join, read_records
+from bayesbic.io.numbers import decimal_mark, is_number, number
+from bayesbic.io.records import Records, has_ids, is_pixels, join, read_records
+
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 
 
 @dataclass
@@ -29,6 +32,7 @@ class _Edges:
     probabilities: np.ndarray | None = None
     sites: list[str] = field(default_factory=list)  # a neighbour list names every site
     notes: list[str] = field(default_factory=list)
+    has_ids: bool = True  # a bare matrix's sites are its rows' numbers, from 0
 
 
 def read_edges(
@@ -37,8 +41,9 @@ def read_edges(
     *,
     count_from: int | None = None,
     encoding: str | None = None,
+    decimal: str | None = None,
 ) -> graphs.Graph:
-    """Read an edge list, a GAL file or NEM's ``.nei``, and join it to the data's sites.
+    """Read an edge list, an adjacency matrix, GAL or NEM's ``.nei``, and join it to the sites.
 
     Parameters
     ----------
@@ -51,6 +56,8 @@ def read_edges(
         Say that the file counts the data's rows, from this number, and does not use their ids.
     encoding : str, optional
         UTF-8 unless given.
+    decimal : str, optional
+        The decimal mark, where the numbers do not show it.
     """
     path, index = Path(path), pd.Index(index)
     with reading(path):
@@ -60,7 +67,14 @@ def read_edges(
         elif extension(path) == ".gal":
             edges = _gal(_lines(path, encoding))
         else:
-            edges = _edge_list(path, index, encoding)
+            edges = _table(path, index, encoding, decimal)
+        if not edges.has_ids:
+            if has_ids(index) and count_from is None:
+                raise InputError(
+                    "the matrix has no ids; add them, or give --count-from 1 if it is in the "
+                    "order of the data's rows"
+                )
+            count_from = 0
         ids = np.concatenate([np.array(part, object) for part in (edges.source, edges.target)])
         named = np.concatenate([ids, np.array(edges.sites, object)])
         rows, how = join(named, index, count_from, complete=bool(edges.sites))
@@ -76,7 +90,7 @@ def read_edges(
             weights=edges.weights,
             probabilities=edges.probabilities,
             ids=index,
-            directed=True,
+            directed=None,
         )
     notes = [*edges.notes, *(f"{path.name} {text}." for text in how)]
     if alone := int((graph.degrees == 0).sum()):
@@ -96,9 +110,70 @@ def _refuse_unknown(unknown: np.ndarray, index: pd.Index, counted: bool) -> None
     )
 
 
-def _edge_list(path: Path, index: pd.Index, encoding: str | None) -> _Edges:
+def _table(path: Path, index: pd.Index, encoding: str | None, decimal: str | None) -> _Edges:
     known = {name for names in EDGE_COLUMNS.values() for name in names}
-    records = read_records(path, index, known, encoding)
+    try:
+        records = read_records(path, index, known, encoding, decimal)
+    except InputError:  # R heads a matrix with the sites' ids, and is one cell short
+        records = read_records(path, index, set(index.map(str).str.lower()), encoding, decimal)
+        if (edges := _matrix(records, path, index)) is None:
+            raise
+        return edges
+    return _matrix(records, path, index) or _edge_list(records, path)
+
+
+def _matrix(records: Records, path: Path, index: pd.Index) -> _Edges | None:
+    """The edges, if the table is square, with ids along its top, down its side, both or neither."""
+    height, width = records.cells.shape
+    if abs(height - width) > 1 or width < 3 or records.find(EDGE_COLUMNS["source"]) is not None:
+        return None
+    cells = np.column_stack([records.text(place) for place in range(width)])
+    cells = np.vstack([[tidy(t) for t in records.titles], cells]) if records.has_header else cells
+    if (ids := _matrix_ids(cells, records.has_header, len(index))) is None:
+        return None
+    rows, columns = ids
+    body = cells[-len(rows) :, -len(rows) :]
+    codes, spellings = pd.factorize(body.ravel())
+    mark = records.decimal or decimal_mark(spellings[:1000], records.separator)
+    values = [_BOOLEANS.get(text.lower(), number(text, mark)) for text in spellings]
+    if None in values:
+        row, column = divmod(int(np.argmax(codes == values.index(None))), len(rows))
+        raise InputError(
+            f"row {rows[row]!r}, column {columns[column]!r} holds {body[row, column][:40]!r}, "
+            "which is not a number"
+        )
+    weights = np.nan_to_num(values, posinf=np.inf)[codes].reshape(body.shape)
+    row, column = np.nonzero(weights)
+    notes = [*records.notes, f"Read {path.name} as an adjacency matrix."]
+    edges = _Edges(rows[row], columns[column], weights[row, column], sites=list(rows), notes=notes)
+    return replace(edges, has_ids=body.size < cells.size)
+
+
+def _matrix_ids(
+    cells: np.ndarray, has_header: bool, n_sites: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """The sites of a matrix's rows and columns. None for an edge list of about this shape."""
+    top, side = cells[0], cells[:, 0]
+    is_narrow = len(top) <= 4 and not has_header and is_number(top[0])
+    if len(side) != len(top):
+        ids = top if len(side) > len(top) else side
+        return (ids, ids) if len(set(ids)) == len(ids) == n_sites > 4 else None
+    if len(set(top[1:])) == len(top) - 1 and not is_narrow:
+        if set(top[1:]) == set(side[1:]):
+            return side[1:], top[1:]
+        # R makes X1 or V1 of the id 1, and a.b of a-b.
+        plain = [[re.sub(r"^[XV](?=\d)|\W", "", name) for name in ids[1:]] for ids in (top, side)]
+        if plain[0] == plain[1]:
+            return side[1:], side[1:]
+    if has_header or (len(top) <= 4 and (len(top) != n_sites or (cells != cells.T).any())):
+        return None
+    if not all(map(is_number, top)) and top[0].lower() not in _BOOLEANS:
+        raise InputError("the table is square, but its rows and columns name different sites")
+    numbers = np.arange(len(top)).astype(str).astype(object)
+    return numbers, numbers
+
+
+def _edge_list(records: Records, path: Path) -> _Edges:
     names = list(records.cells.columns)
     places = {role: records.find(spellings) for role, spellings in EDGE_COLUMNS.items()}
     source, target = places["source"], places["target"]

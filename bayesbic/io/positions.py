@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +10,17 @@ import pandas as pd
 
 from bayesbic import graphs
 from bayesbic.errors import InputError
+from bayesbic.graphs.columns import AXIS_NAMES, find_axes, role
 from bayesbic.graphs.ids import count
-from bayesbic.io.files import listed, reading
-from bayesbic.io.records import has_ids, read_records
+from bayesbic.graphs.places import as_places
+from bayesbic.graphs.positions import from_places
+from bayesbic.io.files import reading
+from bayesbic.io.numbers import is_number
+from bayesbic.io.records import Records, has_ids, read_records
 from bayesbic.io.site_files import ID_NAMES, rows_of
 
-# Column names for the axes, best first. Space Ranger's pixels come before its array indices.
-_AXES = (
-    ("x", "y", "z"),
-    ("pxl_col_in_fullres", "pxl_row_in_fullres"),
-    ("imagecol", "imagerow"),
-    ("x_centroid", "y_centroid"),
-    ("center_x", "center_y"),
-    ("longitude", "latitude"),
-    ("lon", "lat"),
-    ("array_col", "array_row"),
-    ("col", "row"),
-    ("column", "row"),
-)
-_SLIDE_NAMES = ("slide", "library_id", "section")
+# The columns of Space Ranger's list, which had no header before version 2.
+_SPACE_RANGER = "barcode in_tissue array_row array_col pxl_row_in_fullres pxl_col_in_fullres"
 
 
 def read_positions(
@@ -40,46 +32,92 @@ def read_positions(
     radius: float | None = None,
     count_from: int | None = None,
     encoding: str | None = None,
+    decimal: str | None = None,
 ) -> graphs.Graph:
-    """Read ``id, x, y`` (and ``z``), join them to the data's sites, and build their graph.
+    """Read ``id, x, y`` (and ``z``), and build the graph of the sites in `index`, in its order.
 
-    `slide` names a column that tells slides apart; one called ``slide`` needs no naming. The
-    other options are those of `graphs.from_positions` and `read_edges`.
+    `slide` names a column that tells slides apart, or is ``"none"``. The other options are those
+    of `graphs.from_positions` and `read_edges`.
     """
+    options = {"count_from": count_from, "encoding": encoding, "decimal": decimal}
+    return read_position_file(path, index, slide=slide, **options).graph(neighbours, radius)
+
+
+@dataclass(frozen=True)
+class PositionFile:
+    """A file's lines for the data's sites."""
+
+    path: Path
+    table: pd.DataFrame  # in the data's order, with the coordinates as numbers
+    rows: np.ndarray  # each site's place in the file
+    slide: str | None
+    notes: list[str]
+
+    def graph(
+        self,
+        neighbours: int | None = None,
+        radius: float | None = None,
+        *,
+        kept: np.ndarray | None = None,
+    ) -> graphs.Graph:
+        """The graph among the sites, or among those `kept`."""
+        sites = np.arange(len(self.rows)) if kept is None else np.flatnonzero(kept)
+        order = np.argsort(self.rows[sites])  # runs of the file's lines may be slides
+        with reading(self.path):
+            places = as_places(self.table.iloc[sites[order]], slide=self.slide)
+            graph = from_places(places, self.slide, neighbours, radius)
+        notes = (*self.notes, *graph.notes)
+        return replace(graph.subgraph(np.argsort(order)), ids=self.table.index[sites], notes=notes)
+
+
+def read_position_file(
+    path: str | Path,
+    index: pd.Index,
+    *,
+    slide: str | None = None,
+    count_from: int | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+) -> PositionFile:
+    """Read a file of positions, and join its lines to the sites in `index`."""
     path, index = Path(path), pd.Index(index)
-    slide_names = _SLIDE_NAMES if slide is None else (slide.lower(),)
-    known = {*ID_NAMES, *slide_names, *(name for axes in _AXES for name in axes)}
     with reading(path):
-        records = read_records(path, index, known, encoding)
-        names = list(records.cells.columns)
-        slides = records.find(slide_names)
-        if slides is None and slide not in (None, "none"):
-            raise InputError(f"there is no column {slide!r}, only {listed(names)}")
-        named = next((axes for axes in _AXES if set(axes[:2]) <= set(names)), None)
-        if named is not None:
-            axes = [names.index(name) for name in named if name in names]
-        elif not records.has_header and len(names) == 6:  # Space Ranger's list before version 2
-            axes = [5, 4]
-        else:
-            bare = len(names) == 2 and not has_ids(index)
-            axes = [j for j in range(0 if bare else 1, len(names)) if j != slides]
-        if not 1 <= len(axes) <= 3:
-            raise InputError(
-                f"cannot tell the coordinates among {listed(names)}; name them x and y"
-            )
-        rows, notes = rows_of(records, path, index, count_from, taken={*axes, slides})
+        known = {*ID_NAMES, *AXIS_NAMES, "slide", (slide or "slide").lower()}
+        records = read_records(path, index, known, encoding, decimal)
+        titles = _titles(records)
+        slides = [j for j, title in enumerate(titles) if title.lower() == (slide or " ").lower()]
+        slides += [j for j, title in enumerate(titles) if role(title) == "slide"]
+        ids = records.find(ID_NAMES) or 0
+        bare = len(titles) == 2 and not has_ids(index)
+        spare = [
+            place
+            for place, cells in enumerate(records.cells.iloc[:20].to_numpy().T)
+            if place not in (*slides, *(() if bare else (0, ids))) and any(map(is_number, cells))
+        ]
+        axes = find_axes(titles, spare).columns
+        rows, notes, ids = rows_of(records, path, index, count_from, taken={*axes, *slides})
         if (rows < 0).any():
             raise InputError(
                 f"site {str(index[rows < 0][0])!r} has no position "
                 f"({(rows < 0).sum()} of {len(index)} have none)"
             )
-        if spare := len(records.cells) - len(index):
-            notes.append(f"Left out {count(spare, 'position')} with no data.")
-        points = np.column_stack([records.numbers(axis)[rows] for axis in axes])
-        graph = graphs.from_positions(
-            pd.DataFrame(points, index),
-            slides=None if slides is None else records.text(slides)[rows],
-            neighbours=neighbours,
-            radius=radius,
-        )
-    return replace(graph, notes=(*records.notes, *notes, *graph.notes))
+        if others := len(records.cells) - len(index):
+            notes.append(f"Left out {count(others, 'position')} with no data.")
+        places = [j for j in range(len(titles)) if j in axes or (titles[j] and j != ids)]
+        columns = {j: (records.numbers(j) if j in axes else records.text(j))[rows] for j in places}
+    table = pd.DataFrame(columns, index)
+    table.columns = [titles[j] or f"column {j + 1}" for j in places]
+    return PositionFile(path, table, rows, slide, [*records.notes, *notes])
+
+
+def on_tissue(columns: pd.DataFrame) -> np.ndarray:
+    """Which sites a column ``in_tissue``, if there is one, does not mark as off the tissue."""
+    flags = columns.loc[:, columns.columns.map(str).str.lower() == "in_tissue"].astype(str)
+    return ~flags.isin(("0", "0.0", "False", "FALSE", "false")).any(axis=1).to_numpy()
+
+
+def _titles(records: Records) -> list[str]:
+    names = _SPACE_RANGER.split()
+    if records.has_header or len(records.titles) != len(names):
+        return records.titles
+    return names if set(records.text(1)) <= {"0", "1"} else records.titles

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -9,22 +11,27 @@ import numpy as np
 import pandas as pd
 
 from bayesbic.errors import InputError
+from bayesbic.graphs import Graph
 from bayesbic.graphs.ids import count
 from bayesbic.io.arrays import is_array_file, read_array
 from bayesbic.io.files import listed, reading
-from bayesbic.io.numbers import is_word
+from bayesbic.io.numbers import is_gap, is_word
 from bayesbic.io.objects import noting
 from bayesbic.io.records import Records, has_ids, is_pixels, join, read_records
 
 ID_NAMES = ("site", "id", "sample", "barcode", "spot", "cell", "cell_id", "pixel", "gene", "name")
 _LABEL_NAMES = ("label", "labels", "class", "cluster")
-_UNLABELLED = ("", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "#N/A", "NULL", "?")
+_UNKNOWN = re.compile(
+    r"unknown|unk|(un|not[ _]?)(label+ed|assigned|classified|annotated|determined|known|available)"
+    r"|no[ _]?(label|data)|n\.d\.|\?+"
+)
 
 
 def read_labels(
     path: str | Path,
     index: pd.Index,
     *,
+    grid: Graph | None = None,
     count_from: int | None = None,
     encoding: str | None = None,
 ) -> pd.Series:
@@ -34,27 +41,35 @@ def read_labels(
     ----------
     path : str or Path
         A table with the columns ``site`` and ``label``; or, for an image, a picture or array of
-        the same size in which 0 means no label.
+        the same shape in which 0 means no label.
     index : Index
         The sites' ids, such as ``table.index``.
+    grid : Graph, optional
+        The grid that a picture must fit, for data that are not from `read_image`.
     count_from, encoding
         As for `read_edges`.
 
     Returns
     -------
     Series
-        Class names as text, and NaN for sites with no label.
+        Class names as text, one spelling for each, and NaN for sites with no label.
     """
     path, index = Path(path), pd.Index(index)
     with reading(path):
         if is_array_file(path):
-            labels, notes = _painted(path, index), [f"In {path.name}, 0 means no label."]
+            labels, notes = _painted(path, index, grid), [f"In {path.name}, 0 means no label."]
         else:
             records = read_records(path, index, {*ID_NAMES, *_LABEL_NAMES}, encoding)
             place = _value_column(records, _LABEL_NAMES)
-            rows, notes = rows_of(records, path, index, count_from, taken={place}, strict=True)
+            rows, notes, _ = rows_of(records, path, index, count_from, taken={place}, strict=True)
             labels = np.where(rows >= 0, records.text(place)[rows], "")
-            labels[pd.Index(labels).isin(_UNLABELLED)] = None
+            unknown = [name for name in pd.unique(labels) if _means_unknown(name)]
+            if "-" in unknown and "+" in labels:
+                unknown.remove("-")
+            if words := [name for name in unknown if name]:
+                notes.append(f"In {path.name}, took {listed(words)} to mean no label.")
+            labels[pd.Index(labels).isin(unknown)] = None
+            labels = _one_spelling(labels, path, notes)
         if pd.isna(labels).all():
             raise InputError("it labels no site")
     return noting(pd.Series(labels, index, name="label", dtype=object), *notes)
@@ -66,25 +81,30 @@ def read_columns(
     *,
     count_from: int | None = None,
     encoding: str | None = None,
+    decimal: str | None = None,
 ) -> pd.DataFrame:
     """Read covariates or exposures: a header, then a line for every id in `index`.
 
-    Columns of numbers become floats, and the others stay text.
+    Columns of numbers become floats, and the others stay text, with one spelling for each level.
     """
     path, index = Path(path), pd.Index(index)
     with reading(path):
-        records = read_records(path, index, ID_NAMES, encoding)
+        records = read_records(path, index, ID_NAMES, encoding, decimal)
         names = records.titles
         ids = None if len(names) == 1 else records.find(ID_NAMES) or 0
         places = [place for place in range(len(names)) if place != ids]
-        rows, notes = rows_of(records, path, index, count_from, taken=places)
+        rows, notes, _ = rows_of(records, path, index, count_from, taken=places)
         if (rows < 0).any():
             raise InputError(f"it has no line for {str(index[rows < 0][0])!r}")
         columns = {}
         for place in places:
             text = records.text(place)
-            words = 2 * sum(map(is_word, text[:200])) > len(text[:200])
-            columns[names[place] or place] = (text if words else records.numbers(place))[rows]
+            if 2 * sum(map(is_word, text[:200])) > len(text[:200]):
+                # "none" may well be a level, as of a treatment.
+                levels = np.where(np.isin(text, ("", "NA", "NaN", "#N/A")), None, text)
+                columns[names[place] or place] = _one_spelling(levels[rows], path, notes)
+            else:
+                columns[names[place] or place] = records.numbers(place)[rows]
     return noting(pd.DataFrame(columns, index), *notes)
 
 
@@ -95,8 +115,8 @@ def rows_of(
     count_from: int | None,
     taken: Collection[int | None],
     strict: bool = False,
-) -> tuple[np.ndarray, list[str]]:
-    """Return the record of each site (-1 for none), and notes on how they were joined.
+) -> tuple[np.ndarray, list[str], int | None]:
+    """Return the record of each site (-1 for none), notes on the join, and the column of ids.
 
     The ids are in a column that is not `taken`. With `strict`, each must name a site.
     """
@@ -110,9 +130,11 @@ def rows_of(
             )
         if len(records.cells) != len(index):
             raise InputError(f"it has no ids and {len(records.cells)} lines for {len(index)} sites")
-        return np.arange(len(index)), [f"{path.name} has no ids, so it was joined by order."]
+        note = f"{path.name} has no ids, so it was joined by order."
+        return np.arange(len(index)), [note], None
 
-    ids = records.text(named if named is not None and named in free else free[0])
+    column = named if named is not None and named in free else free[0]
+    ids = records.text(column)
     sites, how = join(ids, index, count_from)
     lines, unknown = records.cells.index, np.flatnonzero(sites < 0)
     if len(unknown) == len(ids) or (strict and len(unknown)):
@@ -126,7 +148,7 @@ def rows_of(
         raise InputError(f"line {lines[twice[0]]} names {ids[twice[0]]!r} a second time")
     rows = np.full(len(index), -1)
     rows[sites[known]] = known
-    return rows, [f"{path.name} {text}." for text in how]
+    return rows, [f"{path.name} {text}." for text in how], column
 
 
 def _value_column(records: Records, names: Collection[str]) -> int:
@@ -136,20 +158,47 @@ def _value_column(records: Records, names: Collection[str]) -> int:
     return len(columns) - 1 if place is None else place
 
 
-def _painted(path: Path, index: pd.Index) -> np.ndarray:
+def _means_unknown(name: str) -> bool:
+    return is_gap(name) or bool(_UNKNOWN.fullmatch(name.casefold()))
+
+
+def _one_spelling(names: np.ndarray, path: Path, notes: list[str]) -> np.ndarray:
+    """Names that differ only in case or spacing, each as its commonest spelling."""
+    codes, spellings = pd.factorize(names)
+    keys = [" ".join(name.casefold().split()) for name in spellings]
+    usual: dict[str, str] = {}
+    for place in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
+        if (kept := usual.setdefault(keys[place], spellings[place])) != spellings[place]:
+            notes.append(f"In {path.name}, read {spellings[place]!r} as {kept!r}.")
+    return np.array([*map(usual.get, keys), None], object)[codes]
+
+
+def _painted(path: Path, index: pd.Index, grid: Graph | None) -> np.ndarray:
     """Labels from a picture or an array, in which colours or numbers are the classes."""
     array = read_array(path, usual="labels")
-    values = array.values
-    if array.bands and len(array.bands) == 3:
-        values = values.astype(int) @ [1 << 16, 1 << 8, 1]
-    values = values.ravel() if array.mask is None else values.ravel() * array.mask.ravel()
-    if is_pixels(index) and len(index) < len(values) and index.max() < len(values):
-        values = values[index]
-    if len(values) != len(index):
-        raise InputError(f"it has {len(values)} cells, but the data have {len(index)} sites")
-    codes, classes = pd.factorize(values)
-    colours = array.bands and len(array.bands) == 3
+    values, colours = array.values, array.bands is not None and len(array.bands) == 3
+    if colours:
+        bits = 8 * values.dtype.itemsize
+        if values.dtype.kind != "u" or bits > 16:
+            raise InputError(f"it has 3 bands of {values.dtype}; labels are one band, or colours")
+        values = (values >> (bits - 8)).astype(int) @ [1 << 16, 1 << 8, 1]
+    values = (np.moveaxis(values, -1, 0) if array.pages else values).squeeze()
+    shape = getattr(index.name, "shape", None) if grid is None else grid.shape
+    flat = values.ndim == 1 and len(values) in (len(index), math.prod(shape or ()))
+    if shape and not flat and values.shape != tuple(side for side in shape if side > 1):
+        raise InputError(
+            f"it is {'x'.join(map(str, values.shape))}, but the data's grid is "
+            f"{'x'.join(map(str, shape))}; labels must cover the same cells, the same way up"
+        )
+    unknown = values == 0 if array.no_data is None else (values == 0) | (values == array.no_data)
+    unknown = unknown.ravel() if array.mask is None else unknown.ravel() | ~array.mask.ravel()
+    codes, classes = pd.factorize(values.ravel())
+    codes[unknown] = -1
+    if is_pixels(index) and index.max() < len(codes):
+        codes = codes[index]
+    elif grid is not None and grid.mask is not None and grid.mask.size == len(codes):
+        codes = codes[grid.mask.ravel()]
+    if len(codes) != len(index):
+        raise InputError(f"it has {values.size} cells, but the data have {len(index)} sites")
     names = [f"#{c:06x}" if colours else str(c).removesuffix(".0") for c in classes]
-    labels = np.array([*names, None], object)[codes]
-    labels[values == 0] = None
-    return labels
+    return np.array([*names, None], object)[codes]

@@ -36,8 +36,8 @@ def test_a_square_lattice_turned_by_45_degrees_keeps_four_neighbours():
 
 def test_rectangular_cells_and_array_indices_have_their_whole_ring():
     np.testing.assert_array_equal(joined(SQUARE * [1, 3]), touching(SQUARE))
-    np.testing.assert_array_equal(joined(CHEQUERED), touching(HEXAGONAL))
-    np.testing.assert_array_equal(joined(CHEQUERED[:, ::-1]), touching(HEXAGONAL))
+    named = pd.DataFrame(CHEQUERED[:, ::-1], columns=["array_row", "array_col"])
+    np.testing.assert_array_equal(joined(named), touching(HEXAGONAL))
 
 
 def test_lines_and_volumes():
