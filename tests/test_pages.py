@@ -1,40 +1,35 @@
-"""Every Python example in the manual runs."""
+"""Every Python example in the manual runs in a new process, and finds what it is said to."""
 
 import re
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
 import pytest
+import run_page
+from fresh_process import run
+from page_claims import CLAIMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    ROOT / "README.md",
+    "README.md",
     *sorted(
-        page for folder in ("docs", "models", "inference") for page in (ROOT / folder).glob("*.md")
+        page.relative_to(ROOT).as_posix()
+        for folder in ("docs", "models", "inference")
+        for page in (ROOT / folder).glob("*.md")
     ),
 ]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+def test_every_page_with_an_example_has_a_claim():
+    with_examples = {page for page in PAGES if run_page.examples(ROOT / page)}
+    assert with_examples == set(CLAIMS), "see tests/page_claims.py"
 
 
-def name(page):
-    return page.relative_to(ROOT).as_posix()
+@pytest.mark.parametrize("page", CLAIMS)
+def test_examples_find_what_the_page_claims(page, tmp_path):
+    run(run_page.__file__, ROOT, page, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
-def test_python_examples_run(page, tmp_path, monkeypatch):
-    matplotlib.use("agg")
-    monkeypatch.chdir(tmp_path)
-    namespace = {}
-    for example in examples(page):
-        exec(compile(example, str(page), "exec"), namespace)
-    plt.close("all")
-
-
-@pytest.mark.parametrize("page", PAGES, ids=name)
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", (ROOT / page).read_text("utf-8"))
+    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
