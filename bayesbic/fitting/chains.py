@@ -12,9 +12,11 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesbic.fitting.convergence import Convergence, diagnose
 from bayesbic.fitting.progress import Report
+from bayesbic.fitting.uncovered import Sketch, largest_rhat
 from bayesbic.inference.steps import Chain, Sampler, Schedule
 from bayesbic.io.interrupts import is_asked_to_stop, postpone
 
@@ -25,6 +27,7 @@ class Storage:
 
     traced: frozenset[str]  # variables small enough to keep at every draw
     complete_draws: int  # the most draws to keep of every variable
+    judged: tuple[str, ...]  # variables on which convergence is judged, beside the monitors
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,9 @@ class _Runner:
         self.sweeps = 0
         self.stride = 1
         self.monitored: list[str] = []
+        self.sketches = {
+            name: Sketch(step, name) for name in storage.judged if name not in storage.traced
+        }
 
     def run_until(self, draws: int, stop: threading.Event) -> None:
         while self.sweeps < self.warmup + draws and not stop.is_set():
@@ -62,6 +68,8 @@ class _Runner:
         self.monitored = list(monitors)
         small = {name: values[name] for name in values if name in self.storage.traced}
         chain.trace.append(small | monitors)
+        for sketch in self.sketches.values():
+            sketch.add(values)
         if complete:
             chain.draws.append(values)
             if len(chain.draws) > self.storage.complete_draws:
@@ -119,14 +127,20 @@ def _advance(
 
 
 def _diagnose(runners: list[_Runner]) -> Convergence:
-    steps = [runner.chain.step for runner in runners]
-    return diagnose(
-        {
-            name: np.array([[entry[name] for entry in r.chain.trace] for r in runners], float)
-            for name in runners[0].monitored
-        },
-        len(steps) < 2 or steps[0].share_a_mode(steps),
-    )
+    first, steps = runners[0], [runner.chain.step for runner in runners]
+
+    def stacked(name: str) -> NDArray[np.float64]:
+        return np.array([[entry[name] for entry in r.chain.trace] for r in runners], float)
+
+    series, other_rhats = {name: stacked(name) for name in first.monitored}, {}
+    for name in first.storage.judged:
+        if name in first.sketches:
+            sketches = [runner.sketches[name] for runner in runners]
+            series[name] = np.array([one.trace[: len(first.chain.trace)] for one in sketches])
+            other_rhats[name] = largest_rhat(sketches)
+        elif name in first.chain.trace[0] and name not in series:
+            series[name] = steps[0].comparable(steps, name, stacked(name))
+    return diagnose(series, len(steps) < 2 or steps[0].share_a_mode(steps), other_rhats)
 
 
 def _reason_to_stop(convergence: Convergence, draws: int, schedule: Schedule) -> str | None:

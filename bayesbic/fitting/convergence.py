@@ -27,10 +27,12 @@ class Convergence:
     @property
     def converged(self) -> bool:
         """Whether the chains found the same, and every quantity passes both tests."""
-        return (
-            bool(self.rhat)
-            and self.share_findings
-            and all(self.rhat[name] < MAX_RHAT and self.ess[name] >= MIN_ESS for name in self.rhat)
+        return self.share_findings and self._figures_pass
+
+    @property
+    def _figures_pass(self) -> bool:
+        return bool(self.rhat) and all(
+            self.rhat[name] < MAX_RHAT and self.ess[name] >= MIN_ESS for name in self.rhat
         )
 
     def verdict(self) -> str:
@@ -46,29 +48,46 @@ class Convergence:
         if self.converged:
             return f"Converged: {figures}."
         if self.in_separate_modes:
+            evidence = (
+                "They fit alike, but their findings differ" if self._figures_pass else figures
+            )
             return (
-                f"Not converged: the chains settled in different modes. {figures}. "
+                f"Not converged: the chains settled in different modes. {evidence}. "
                 "The best mode is summarised; rely on the parts where the chains agree."
             )
         return f"Not converged: {figures}, where below {MAX_RHAT} and {MIN_ESS} are needed."
 
 
-def diagnose(monitors: Mapping[str, NDArray[Any]], share_findings: bool = True) -> Convergence:
-    """Judge quantities given as chains x draws."""
-    rhat, ess, separate = {}, {}, False
+def diagnose(
+    monitors: Mapping[str, NDArray[Any]],
+    share_findings: bool = True,
+    other_rhats: Mapping[str, float] | None = None,
+) -> Convergence:
+    """Judge quantities given as chains x draws. One with more axes is as good as its worst element.
+
+    `other_rhats` are those of elements that are not given.
+    """
+    rhat, ess, separate = {}, {}, not share_findings
     for name, values in monitors.items():
-        if len(values) < 2 or values.shape[1] < _FEWEST_DRAWS:
+        chains, draws = values.shape[:2]
+        if chains < 2 or draws < _FEWEST_DRAWS:
             return Convergence({}, {})
-        if np.ptp(values) == 0:  # every draw agrees, and the ratios would be 0/0
-            rhat[name], ess[name] = 1.0, float(values.size)
-            continue
-        with np.errstate(divide="ignore", invalid="ignore"):
-            plain = array_stats.rhat(values, method="z_scale")
-            # The folded part of the default is 0/0 for a quantity that takes just two values.
-            rhat[name] = float(np.fmin(np.fmax(array_stats.rhat(values), plain), 1e6))
-            ess[name] = float(np.nan_to_num(array_stats.ess(values, method="bulk")))
-        separate |= _chains_lie_apart(values)
-    return Convergence(rhat, ess, separate or not share_findings, share_findings)
+        elements = np.moveaxis(values.reshape(chains, draws, -1), -1, 0)
+        rhats, sizes = zip(*map(_rhat_and_ess, elements), strict=True)
+        rhat[name] = float(np.fmin(np.max([*rhats, (other_rhats or {}).get(name, 0)]), 1e6))
+        ess[name] = min(sizes)
+        separate |= any(map(_chains_lie_apart, elements))
+    return Convergence(rhat, ess, separate, share_findings)
+
+
+def _rhat_and_ess(values: NDArray[Any]) -> tuple[float, float]:
+    if np.ptp(values) == 0:  # every draw agrees, and the ratios would be 0/0
+        return 1.0, float(values.size)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        plain = array_stats.rhat(values, method="z_scale")
+        # The folded part of the default is 0/0 for a quantity that takes just two values.
+        rhat = np.fmax(array_stats.rhat(values), plain)
+        return float(rhat), float(np.nan_to_num(array_stats.ess(values, method="bulk")))
 
 
 def _chains_lie_apart(values: NDArray[Any]) -> bool:

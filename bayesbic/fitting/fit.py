@@ -198,7 +198,7 @@ def _sample(
     own = {name: options.pop(name) for name in option_names(kind) if name in options}
     step = kind(model=model, rng=shared_rng, **own)
     schedule = _schedule(step.schedule(), options)
-    storage = plan_storage(model, schedule, _optional_count("keep", keep))
+    storage = plan_storage(step, schedule, _optional_count("keep", keep))
     is_small = math.prod(step.observed.shape) < _CELLS_WORTH_THREADS
     workers = min(workers or (1 if is_small else joblib.cpu_count()), schedule.chains)
     run = run_chains(step, schedule, storage, chains_rng, workers, report)

@@ -11,8 +11,9 @@ import xarray as xr
 
 from bayesbic.errors import InputError
 from bayesbic.fitting.chains import Storage
-from bayesbic.inference.steps import Schedule
-from bayesbic.inference.wiring import Term, Values, Wiring
+from bayesbic.fitting.uncovered import uncovered
+from bayesbic.inference.steps import Sampler, Schedule
+from bayesbic.inference.wiring import Term, Values
 from bayesbic.io.limits import memory_left
 
 _ITEM_DIMS = {"row", "column", "site", "edge"}
@@ -22,9 +23,9 @@ _COMPLETE_BYTES = 32 * 2**20
 _BYTES_PER_ARRAY = 200  # what Python spends on holding one small array
 
 
-def plan_storage(model: pm.Model, schedule: Schedule, keep: int | None) -> Storage:
+def plan_storage(step: Sampler, schedule: Schedule, keep: int | None) -> Storage:
     """Trace the small variables, thin the rest, and refuse a run that cannot fit in memory."""
-    wiring = Wiring(model)
+    model, wiring = step.model, step.wiring
     sizes = {variable.name: math.prod(wiring.shape(variable)) for variable in model.free_RVs}
     weights = {name: size * np.dtype(model[name].dtype).itemsize for name, size in sizes.items()}
     traced = frozenset(
@@ -36,14 +37,18 @@ def plan_storage(model: pm.Model, schedule: Schedule, keep: int | None) -> Stora
     if keep is None:
         keep = int(np.clip(_COMPLETE_BYTES // (schedule.chains * draw_bytes), 4, 50))
     trace_bytes = sum(weights[name] + _BYTES_PER_ARRAY for name in traced) + 5 * _BYTES_PER_ARRAY
+    judged = uncovered(step, traced)
+    sketched = [sizes[name] for name in judged if name not in traced]
+    trace_bytes += len(sketched) * _BYTES_PER_ARRAY
     each_chain = schedule.max_draws * trace_bytes + min(keep, schedule.max_draws) * draw_bytes
+    each_chain += 16 * sum(sketched)
     needed = 2 * schedule.chains * each_chain  # held twice while the result is put together
     if needed > (memory := memory_left()):
         raise InputError(
             f"these draws need {needed / 2**30:,.2f} GiB and this process has "
             f"{memory / 2**30:,.2f} left; ask for fewer draws or chains, or a smaller keep"
         )
-    return Storage(traced, keep)
+    return Storage(traced, keep, tuple(judged))
 
 
 def values_group(model: pm.Model, values: Values, leading: tuple[str, ...] = ()) -> xr.Dataset:

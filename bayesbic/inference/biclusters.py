@@ -6,13 +6,14 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import combinations
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesbic.inference.bicluster_criteria import bicluster_criteria
-from bayesbic.inference.steps import Chain, Sampler
+from bayesbic.inference.steps import Chain, Sampler, exchangeable_axes
 from bayesbic.inference.wiring import Values
 from bayesbic.results.biclusters import (
     Memberships,
@@ -22,9 +23,13 @@ from bayesbic.results.biclusters import (
     members,
 )
 from bayesbic.results.tree import Findings, imputed_group
+from bayesbic.results.views import MEMBER_PROBABILITY
 
 # Two chains' biclusters that overlap less than this are different modes, and are not averaged.
 SAME_MODE = 0.6
+# Chains that mix give an item about one probability, however uncertain it is. Two dispute it if
+# theirs are this far apart, and hold different biclusters if they dispute this share of a side.
+_DISPUTE, _DISPUTED_SHARE = 0.75, 0.1
 
 
 @dataclass
@@ -104,6 +109,23 @@ class BiclusterSampler(Sampler):
         tally.count += 1
         return self._reorder(values, order)
 
+    def share_a_mode(self, steps: Sequence[Self]) -> bool:
+        means = [step.tally.means() for step in steps if step.tally]
+        return not any(_differ(*pair, self.fewest_members) for pair in combinations(means, 2))
+
+    def comparable(self, steps: Sequence[Self], name: str, draws: NDArray[Any]) -> NDArray[Any]:
+        """Layers that hold a bicluster are matched between chains, and the others sorted."""
+        axes = exchangeable_axes(self.model, name)
+        if len(axes) != 1 or self.model.named_vars_to_dims[name][axes[0]] != "layer":
+            return super().comparable(steps, name, draws)
+        means = [step.tally.means() for step in steps if step.tally]
+        by_size, k = largest_first(means[0], self.fewest_members)
+        layers = np.moveaxis(draws, axes[0] + 2, -1)
+        orders = [match(means[0], own)[1][by_size] for own in means]
+        layers = np.array([chain[..., order] for chain, order in zip(layers, orders, strict=True)])
+        layers[..., k:].sort()
+        return layers
+
     def summarise(self, chains: Sequence[Chain]) -> Findings:
         best = max(chains, key=lambda chain: chain.step.tally.score / chain.step.tally.count)
         orders, pooled, agreement = _pool(
@@ -150,6 +172,21 @@ class BiclusterSampler(Sampler):
             else value
             for name, value in values.items()
         }
+
+
+def _differ(first: Memberships, second: Memberships, fewest: int) -> bool:
+    """Whether one chain is sure of a bicluster, or of a good part of one, that another rejects."""
+    order = match(first, second)[1]
+    second = second[0][order], second[1][order]
+    is_found = np.zeros(len(order), bool)
+    for by_size, k in (largest_first(one, fewest) for one in (first, second)):
+        is_found[by_size[:k]] = True
+    for ours, theirs in zip(first, second, strict=True):
+        disputed = (np.abs(ours - theirs) > _DISPUTE).sum(axis=1)
+        either = (np.maximum(ours, theirs) >= MEMBER_PROBABILITY).sum(axis=1)
+        if (is_found & (disputed > _DISPUTED_SHARE * either)).any():
+            return True
+    return False
 
 
 def _pool(

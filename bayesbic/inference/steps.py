@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
+from numpy.typing import NDArray
 from pymc.step_methods import STEP_METHODS, CompoundStep
 from pymc.step_methods.compound import BlockedStep, Competence, flatten_steps
 from pytensor.graph import Variable
@@ -19,6 +20,8 @@ from bayesbic.distributions.likelihood import feeds
 from bayesbic.inference.delegation import Transforms, general_steps
 from bayesbic.inference.wiring import Term, Values, Wiring
 from bayesbic.results.tree import Findings
+
+_EXCHANGEABLE_DIMS = {"layer", "class", "other_class", "pair", "other_pair"}
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,15 @@ class Sampler(BlockedStep):
         not change them.
         """
         return True
+
+    def comparable(self, steps: Sequence[Self], name: str, draws: NDArray[Any]) -> NDArray[Any]:
+        """A small variable's chains x draws, in a form that the chains' labellings do not affect.
+
+        By default each draw is sorted along its layers or classes.
+        """
+        axes = [axis + 2 for axis in exchangeable_axes(self.model, name)]
+        last = np.moveaxis(draws, axes, range(-len(axes), 0))
+        return np.sort(last.reshape(*last.shape[: last.ndim - len(axes)], -1))
 
     def schedule(self) -> Schedule:
         """The default length of a run, which may depend on the data's size."""
@@ -284,6 +296,12 @@ class Sampler(BlockedStep):
     @cached_property
     def _transforms(self) -> Transforms:
         return Transforms(self.wiring)
+
+
+def exchangeable_axes(model: pm.Model, name: str) -> tuple[int, ...]:
+    """The axes of a variable along which two chains may hold the same things in another order."""
+    dims = model.named_vars_to_dims.get(name, ())
+    return tuple(axis for axis, dim in enumerate(dims) if dim in _EXCHANGEABLE_DIMS)
 
 
 def register[S: type[Sampler]](sampler: S) -> S:

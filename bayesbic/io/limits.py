@@ -59,7 +59,7 @@ def _limit_files() -> Iterator[Path]:
         )
     except OSError:
         return
-    paths = {}
+    paths: dict[str, Path] = {}
     for _, controllers, path in (line.split(":", 2) for line in groups):
         paths |= dict.fromkeys(controllers.split(","), Path(path))
     for mount in mounts:
