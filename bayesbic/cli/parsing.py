@@ -18,12 +18,22 @@ from bayesbic.errors import InputError
 class Parser(argparse.ArgumentParser):
     """A parser whose errors are one line, like all the others."""
 
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        self.positionals: dict[str, argparse.Action] = {}
+        super().__init__(*args, allow_abbrev=False, **settings)
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        action = super().add_argument(*names, **settings)
+        if not action.option_strings:
+            self.positionals[action.dest] = action
+        return action
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see {self.prog} --help)")
 
-    def options(self) -> dict[str, argparse.Action]:
-        """The options that a TOML file can hold, by name."""
-        return {a.dest: a for a in self._actions if a.dest not in ("help", "config", "traceback")}
+    def names(self) -> list[str]:
+        """The options that a TOML file can hold."""
+        return [name for name in vars(self.parse_args([])) if name not in ("config", "traceback")]
 
 
 def parse(words: list[str], commands: Mapping[str, ModuleType]) -> argparse.Namespace:
@@ -37,38 +47,37 @@ def parse(words: list[str], commands: Mapping[str, ModuleType]) -> argparse.Name
     parsers: dict[str, Parser] = {}
     for name, module in commands.items():
         summary = module.run.__doc__
-        parsers[name] = listing.add_parser(
-            name, help=summary, description=summary, allow_abbrev=False, formatter_class=_Help
-        )
-        module.add_arguments(parsers[name])
-        options.add_run(parsers[name])
+        parser = parsers[name] = listing.add_parser(name, help=summary, description=summary)
+        module.add_arguments(parser)
+        options.add_run(parser)
+        needed = [str(action.metavar) for action in parser.positionals.values()]
+        parser.usage = " ".join(["%(prog)s", *needed, "[options]"])
     if not words or words[0] not in commands:
         top.parse_args(words[:1] or ["--help"])  # each of these exits or raises
 
     parser = parsers[words[0]]
     args, unknown = parser.parse_known_intermixed_args(words[1:])
     if unknown:
-        known = [flag for action in parser.options().values() for flag in action.option_strings]
+        known = [_flag(name) for name in vars(args) if name not in parser.positionals]
         close = difflib.get_close_matches(unknown[0].partition("=")[0], known, 1)
         parser.error(f"unknown argument {unknown[0]}" + "".join(f"; try {c}" for c in close))
     if args.config is not None:
         for name, value in _from_file(args.config, words[0], parsers).items():
-            typed = getattr(args, name)
             if name == "set":
-                args.set = [*value, *(typed or ())]
-            elif typed is None or typed == []:
+                args.set = [*(value or ()), *(args.set or ())]
+            elif getattr(args, name) in (None, []):
                 setattr(args, name, value)
-    for name, action in parser.options().items():
-        if not action.option_strings and getattr(args, name) in (None, []):
+    for name, action in parser.positionals.items():
+        if not getattr(args, name):
             parser.error(f"{words[0]} needs {action.metavar}")
-    args.command, args.typed = words[0], _retyped(words[0], parser, args)
+
+    # With a TOML file's options written out, so that the line stands alone.
+    typed = ["bayesbic", words[0]]
+    for name in [*parser.positionals, *(n for n in parser.names() if n not in parser.positionals)]:
+        if (value := getattr(args, name)) is not None and name not in ("out", "force"):
+            typed += _each(value) if name in parser.positionals else _as_words(name, value)
+    args.command, args.typed = words[0], shlex.join(typed)
     return args
-
-
-class _Help(argparse.HelpFormatter):
-    def add_usage(self, usage: Any, actions: Any, groups: Any, prefix: Any = None) -> None:
-        needed = [str(action.metavar) for action in actions if not action.option_strings]
-        super().add_usage(" ".join(["%(prog)s", *needed, "[options]"]), actions, groups, prefix)
 
 
 def _from_file(path: Path, command: str, parsers: Mapping[str, Parser]) -> dict[str, Any]:
@@ -80,59 +89,54 @@ def _from_file(path: Path, command: str, parsers: Mapping[str, Parser]) -> dict[
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     tables = {name: content.pop(name) for name in parsers if isinstance(content.get(name), dict)}
-    own = parsers[command].options()
-    anywhere = {name for parser in parsers.values() for name in parser.options()}
+    own = parsers[command].names()
+    anywhere = [name for parser in parsers.values() for name in parser.names()]
     found = {}
-    for known, table in ((anywhere, content), (set(own), tables.get(command, {}))):
+    for known, table in ((anywhere, content), (own, tables.get(command, {}))):
         for key, value in table.items():
             if (name := key.replace("-", "_")) not in known:
                 raise InputError(f"{path}: {command} has no option {key!r}")
             if name in own:
                 try:
-                    found[name] = _converted(own[name], value, path.parent)
-                except (ValueError, argparse.ArgumentTypeError) as error:
-                    raise InputError(f"{path}: {key} = {value!r}: {error}") from None
+                    found[name] = _parsed(parsers[command], name, value, path.parent)
+                except ValueError as error:
+                    reason = (
+                        "it must be true or false" if "ignored explicit" in str(error) else error
+                    )
+                    raise InputError(f"{path}: {key} = {value!r}: {reason}") from None
     return found
 
 
-def _converted(action: argparse.Action, value: Any, folder: Path) -> Any:
+def _parsed(parser: Parser, name: str, value: Any, folder: Path) -> Any:
     """A TOML value as the command line would give it. Paths start from the file's folder."""
-    if action.nargs == 0:
-        if not isinstance(value, bool):
-            raise ValueError("it must be true or false")
-        return value or None
-    if action.dest == "set":
-        if not isinstance(value, dict):
-            raise ValueError("it must be a table of names and values")
-        return [(name.replace("-", "_"), item) for name, item in value.items()]
 
-    def one(item: Any) -> Any:
-        text = options.as_text(item) if isinstance(item, list) else str(item)
-        converted = action.type(text) if callable(action.type) else text
-        if action.choices and converted not in action.choices:
-            raise ValueError(f"choose from {', '.join(map(str, action.choices))}")
-        return folder / converted.expanduser() if isinstance(converted, Path) else converted
+    def placed(item: Any) -> Any:
+        return folder / item.expanduser() if isinstance(item, Path) else item
 
-    if action.nargs == "*":
-        return [one(item) for item in (value if isinstance(value, list) else [value])]
-    return one(value)
+    if action := parser.positionals.get(name):
+        items = [placed(action.type(w) if callable(action.type) else w) for w in _each(value)]
+        return items if action.nargs == "*" else items[0] if len(items) == 1 else None
+    if name == "set" and not isinstance(value, dict):
+        raise ValueError("it must be a table of names and values")
+    if name == "set":
+        return [(key.replace("-", "_"), item) for key, item in value.items()]
+    word = _flag(name) if isinstance(value, bool) else f"{_flag(name)}={options.as_text(value)}"
+    parsed = getattr(parser.parse_args([word]), name)
+    return None if value is False else placed(parsed)
 
 
-def _retyped(command: str, parser: Parser, args: argparse.Namespace) -> str:
-    """The command with a TOML file's options written out, so that it stands alone."""
-    words = ["bayesbic", command]
-    for name, action in parser.options().items():
-        value = getattr(args, name)
-        if value is None or name in ("out", "force"):
-            continue
-        if name == "set":
-            words += [word for pair in value for word in ("--set", options.as_setting(*pair))]
-        elif action.nargs == 0:
-            words += action.option_strings[:1]
-        elif action.nargs == "*":
-            words += [*action.option_strings[:1], *map(str, value)]
-        elif (text := options.as_text(value)).startswith("-") and action.option_strings:
-            words.append(f"{action.option_strings[0]}={text}")
-        else:
-            words += [*action.option_strings[:1], text]
-    return shlex.join(words)
+def _as_words(name: str, value: Any) -> list[str]:
+    if name == "set":
+        return [word for pair in value for word in ("--set", options.as_setting(*pair))]
+    if value is True:
+        return [_flag(name)]
+    text = options.as_text(value)
+    return [f"{_flag(name)}={text}"] if text.startswith("-") else [_flag(name), text]
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _each(value: Any) -> list[str]:
+    return [str(item) for item in (value if isinstance(value, list) else [value])]
