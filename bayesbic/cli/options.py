@@ -20,7 +20,7 @@ READING_OPTIONS = (
     *("id_column", "variables", "drop", "header", "sheet", "array"),
     *("separator", "decimal", "encoding", "empty_rows", "no_data"),
 )
-PREPROCESSING_OPTIONS = ("log_normalise", "top", "pca")
+PREPROCESSING_OPTIONS = ("log_normalise", "not_logged", "top", "pca")
 _FLAG: dict[str, Any] = {"action": "store_true", "default": None}
 
 
@@ -55,8 +55,9 @@ def add_data(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=Path,
         metavar="DATA",
-        help="text (gzipped or not), Excel, .npy, .npz, .mat, .h5ad, PNG, TIFF or ENVI; features "
-        "in rows for biclusters, sites in rows for fields",
+        help="text (gzipped or not), Excel, Parquet, GEO, GCT, .npy, .npz, .mat, .h5ad, .mtx, an "
+        "image, 10x's .h5 or folder, or a folder of counts by sample; features in rows for "
+        "biclusters, sites in rows for fields",
     )
     add = parser.add_argument_group(
         "reading DATA (worked out from the file unless given)"
@@ -67,7 +68,11 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add("--drop", type=names, metavar="A,B,C..F", help="the columns to leave out")
     add("--header", type=int, metavar="LINE", help="the line that names the columns; 0 for none")
     add("--sheet", metavar="NAME", help="of a spreadsheet: a name, or a number from 1")
-    add("--array", metavar="NAME", help="of .npz or .mat; a layer or obsm entry of .h5ad")
+    add(
+        "--array",
+        metavar="NAME",
+        help="of .npz or .mat; a layer or obsm entry of .h5ad; a 10x feature type",
+    )
     add("--separator", metavar="CHAR", help="one character, tab or spaces")
     add("--decimal", metavar="MARK", help="a point or a comma")
     add("--encoding", metavar="NAME", help="of text files (default: UTF-8)")
@@ -80,6 +85,7 @@ def add_preprocessing(parser: argparse.ArgumentParser) -> None:
         "preprocessing (in this order; the result records it)"
     ).add_argument
     add("--log-normalise", "--log-normalize", **_FLAG, help="equal totals, then log(1 + x)")
+    add("--not-logged", **_FLAG, help="log-normalise values that only look like logarithms")
     add("--top", type=int, metavar="N", help="keep the N features of largest variance")
     add("--pca", type=int, metavar="N", help="take N principal components")
 

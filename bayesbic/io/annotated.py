@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesbic import graphs
 from bayesbic.errors import InputError
+from bayesbic.io.annotated_graphs import spatial_graph
 from bayesbic.io.files import listed
-from bayesbic.io.objects import as_table
+from bayesbic.io.layout import choose_columns
+from bayesbic.io.objects import as_table, in_memory, with_gaps
 from bayesbic.io.preprocessing import preprocess
-
-_USUAL_NEIGHBOURS = ("spatial_connectivities", "spatial")  # squidpy's graph, then positions
-_USUAL_SLIDES = ("library_id", "slide", "sample", "sample_id", "section", "batch")
 
 
 def from_anndata(
@@ -39,7 +38,7 @@ def from_anndata(
     slide : str, optional
         The column of ``obs`` that tells slides apart. They share no edge.
     **preprocessing
-        ``log_normalise``, ``top`` and ``pca``, as for `preprocess`.
+        ``log_normalise``, ``top`` and the other options of `preprocess`.
     """
     values = chosen_values(adata, array)
     if preprocessing:
@@ -48,18 +47,32 @@ def from_anndata(
 
 
 def read_h5ad(path: Path) -> Any:
+    import h5py
+
     try:
         import anndata
     except ImportError:
-        raise InputError("reading .h5ad needs an extra: pip install 'bayesbic[anndata]'") from None
+        raise InputError(
+            "reading .h5ad needs the anndata extra; in your clone of bayesbic, run: "
+            'pip install ".[anndata]"'
+        ) from None
+    with h5py.File(path) as file:
+        if "obs" not in file or "var" not in file:
+            raise InputError("this HDF5 file is no AnnData; if 10x wrote it, name it .h5")
     return anndata.read_h5ad(path)
 
 
-def chosen_values(adata: Any, array: str | None) -> Any:
-    """An AnnData whose X is the named layer or ``obsm`` entry, not copied or made dense."""
+def chosen_values(
+    adata: Any,
+    array: str | None,
+    variables: Sequence[str] | None = None,
+    drop: Sequence[str] = (),
+    no_data: float | None = None,
+) -> Any:
+    """An AnnData whose X is the chosen values, in memory and sparse if they were."""
     if array in (None, "X"):
-        return adata
-    if array in adata.layers:
+        values, names = adata.X, adata.var_names
+    elif array in adata.layers:
         values, names = adata.layers[array], adata.var_names
     elif array == "raw" and adata.raw is not None:
         values, names = adata.raw.X, adata.raw.var_names
@@ -71,55 +84,9 @@ def chosen_values(adata: Any, array: str | None) -> Any:
     else:
         known = ["X", *filter(None, adata.layers), *adata.obsm]
         raise InputError(f"the AnnData has no layer or obsm entry {array!r}, only {listed(known)}")
+    values, names = in_memory(values), pd.Index(names)
+    if variables is not None or drop:
+        wanted = choose_columns(names, variables, drop)
+        values, names = values[:, wanted], names[wanted]
+    values = with_gaps(values, no_data)
     return type(adata)(values, pd.DataFrame(index=adata.obs_names), pd.DataFrame(index=names))
-
-
-def spatial_graph(
-    adata: Any,
-    spatial: str | None = None,
-    slide: str | None = None,
-    neighbours: int | None = None,
-    radius: float | None = None,
-) -> graphs.Graph | None:
-    """The graph among the observations, in their order. None if the AnnData has none."""
-    known = [*adata.obsp, *adata.obsm]
-    usual = _USUAL_NEIGHBOURS if neighbours is None and radius is None else ("spatial",)
-    key = spatial or next((name for name in usual if name in known), None)
-    if key is None:
-        return None
-    if key not in known:
-        raise InputError(f"the AnnData has no obsp or obsm entry {key!r}, only {listed(known)}")
-    if slide is None and key in adata.obsm:
-        _refuse_overlapping_slides(adata, np.asarray(adata.obsm[key]))
-    if slide not in (None, "none", *adata.obs):
-        raise InputError(f"obs has no column {slide!r}, only {listed(list(adata.obs))}")
-    slides = None if slide in (None, "none") else adata.obs[slide].to_numpy()
-
-    if key in adata.obsm:
-        graph = graphs.from_positions(
-            np.asarray(adata.obsm[key]), slides=slides, neighbours=neighbours, radius=radius
-        )
-        return graph.noting(f"The positions are obsm[{key!r}].")
-    graph = graphs.as_graph(adata.obsp[key])
-    if slides is not None:
-        source, target, weight = graph.edges()
-        within = slides[source] == slides[target]
-        notes = [f"Left out {(~within).sum()} edges between slides."] if not within.all() else []
-        graph = graphs.from_edges(source, target, graph.n_sites, weights=weight * within).noting(
-            *graph.notes, *notes
-        )
-    if "spatial" in adata.obsm:
-        graph = graphs.positions.placed(graph, np.asarray(adata.obsm["spatial"]), slides)
-    return graph.noting(f"The neighbours are obsp[{key!r}].")
-
-
-def _refuse_overlapping_slides(adata: Any, points: np.ndarray) -> None:
-    """Refuse to join, unasked, what look like several slides drawn over each other."""
-    for name in _USUAL_SLIDES:
-        if name in adata.obs and adata.obs[name].nunique() > 1:
-            groups = pd.DataFrame(points).groupby(adata.obs[name].to_numpy())
-            if (groups.min().max() <= groups.max().min()).all():
-                raise InputError(
-                    f"obs[{name!r}] has {groups.ngroups} values whose positions overlap; give "
-                    f"--slide {name} if they are slides, or else --slide none"
-                )

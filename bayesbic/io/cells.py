@@ -1,85 +1,73 @@
-"""Text files and spreadsheets as rows of cells, a block at a time."""
+"""Text, spreadsheets and Parquet as cells of text, a block at a time."""
 
 from __future__ import annotations
 
-import csv
-import itertools
-import statistics
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineError, CalamineWorkbook
 
 from bayesbic.errors import InputError
+from bayesbic.io.delimited import COMMENT, Block, Reader, Row, as_block, rows_at_once, split_text
 from bayesbic.io.files import extension, listed, open_text
-from bayesbic.io.numbers import is_number, is_word
+from bayesbic.io.limits import check_size
+from bayesbic.io.numbers import is_number
 
-SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 HEAD_ROWS = 200  # a file's layout is worked out from this many rows, or fewer if they are long
-_BLOCK_CELLS = 200_000
-_SPACES = "spaces"  # any run of spaces and tabs
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-
-type Row = tuple[int, list[str]]  # the line's number, from 1, and its cells
+_SHEET_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 @dataclass
 class Cells:
-    """An open table: its first rows, and the others still to be read."""
+    """An open table: its first rows, from which to judge it, and a way to read it all."""
 
-    rest: Iterator[Row]
+    rows: Iterator[Row]
+    read: Reader
     separator: str | None = None
     share_read: Callable[[], float] = lambda: 1.0
     notes: list[str] = field(default_factory=list)
+    header: int | None = None  # these two, where the format settles them
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
-        self._first: list[Row] = []
         self.head: list[Row] = []  # without empty rows
-        for line, cells in self.rest:
-            self._first.append((line, cells))
+        if not self.look_further():
+            raise InputError("the file is empty")
+        # Comments may run on for pages.
+        while len(self.head) < 10_000 and self.head[-20:][0][1][0].startswith(COMMENT):
+            if not self.look_further():
+                break
+
+    def look_further(self) -> bool:
+        """Lengthen the head, and say whether there was more to see."""
+        before = len(self.head)
+        for line, cells in self.rows:
             if "".join(cells).strip():
                 self.head.append((line, [cell.strip() for cell in cells]))
-                if len(self.head) >= max(30, min(HEAD_ROWS, 2 * _BLOCK_CELLS // len(cells))):
+                if len(self.head) - before >= max(30, min(HEAD_ROWS, 400_000 // len(cells))):
                     break
-        if not self.head:
-            raise InputError("the file is empty")
+        return len(self.head) > before
 
-    def blocks(
-        self, start: int, width: int, empty: list[int] | None = None
-    ) -> Iterator[tuple[list[int], np.ndarray]]:
-        """Yield line numbers and their rows x `width` cells, from line `start` on.
-
-        Rows with nothing in them are left out. Those that have a cell for each column, and so
-        could be rows of gaps, are added to `empty` by their line numbers.
-        """
-        lines: list[int] = []
-        block: list[str] = []
-        for line, cells in itertools.chain(self._first, self.rest):
-            if line < start:
-                continue
-            if not (cells and cells[0].strip()) and not "".join(cells).strip():
-                if empty is not None and max(len(cells), 1) >= width:
-                    empty.append(line)
-                continue
-            if len(cells) != width:
-                if len(cells) < width or "".join(cells[width:]).strip():
-                    raise InputError(
-                        f"line {line} ({cells[0][:40]!r}) has {len(cells)} cells where the other "
-                        f"rows have {width}; correct or remove it, or give --separator"
-                    )
-                cells = cells[:width]
-            lines.append(line)
-            block += cells
-            if len(block) >= _BLOCK_CELLS:
-                yield lines, np.array(block, object).reshape(-1, width)
-                lines, block = [], []
-        if lines:
-            yield lines, np.array(block, object).reshape(-1, width)
+    def blocks(self, start: int, width: int, empty: list[int] | None = None) -> Iterator[Block]:
+        """Yield the rows from line `start` on. The lines of rows of gaps go to `empty` instead."""
+        for lines, block in self.read(start, width):
+            blank = _are_blank(block.column(0))
+            if blank.any():
+                rest = pa.concat_arrays(block.filter(blank).columns)
+                blank[blank] = _are_blank(rest).reshape(width, -1).all(axis=0)
+                if empty is not None:
+                    empty += lines[blank].tolist()
+                lines, block = lines[~blank], block.filter(~blank)
+            if len(lines):
+                yield lines, block
 
 
 @contextmanager
@@ -90,23 +78,18 @@ def open_cells(
     separator: str | None = None,
     encoding: str | None = None,
 ) -> Iterator[Cells]:
-    """Open a spreadsheet or delimited text, finding the sheet or the separator if not given."""
-    if extension(path) in SPREADSHEETS:
+    """Open a spreadsheet, Parquet or delimited text: whichever the file is, under any name."""
+    start = np.fromfile(path, np.uint8, 5).tobytes() if path.is_file() else b""
+    if start.startswith(_SHEET_STARTS) and extension(path) != ".zip":
         yield _spreadsheet(path, sheet)
-        return
-    with open_text(path, encoding) as (text, raw):
-        sample = list(itertools.islice(text, 50))
-        if any("\0\0" in line for line in sample):
-            raise InputError("this is no text file, and its extension names no known format")
-        separator = _SEPARATOR_NAMES.get(separator or "", separator) or _separator(sample)
-        if len(separator) != 1 and separator != _SPACES:
-            raise InputError(f"--separator takes one character, tab or spaces, not {separator!r}")
-        size = path.stat().st_size  # a pipe has none
-        yield Cells(
-            _split(itertools.chain(sample, text), separator),
-            separator,
-            lambda: raw.tell() / size if size else 1.0,
-        )
+    elif start == b"PAR1\x15" or extension(path) == ".parquet":  # PAR1 alone is also a gene
+        yield _parquet(path)
+    else:
+        with open_text(path, encoding) as (text, raw):
+            cells = Cells(*split_text(text, separator))
+            if size := path.stat().st_size:  # a pipe has none
+                cells.share_read = lambda: raw.tell() / size
+            yield cells
 
 
 def tidy(name: str) -> str:
@@ -117,52 +100,15 @@ def tidy(name: str) -> str:
     return name if name.isascii() else unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
-def usual_width(rows: list[list[str]]) -> int:
-    """The number of cells in most rows. The later half decides, since titles come first."""
-    return max(statistics.multimode(len(row) for row in rows[len(rows) // 2 :]))
+def tidied(names: pd.Series) -> pd.Series:
+    """Many ids, each as `tidy` gives it."""
+    names = names.str.strip()
+    odd = names.str.contains("^'|[^ -~]")
+    return names.mask(odd, names[odd].map(tidy)) if odd.any() else names
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
-    pad = separator != " "
-    if separator == _SPACES:
-        lines, separator = (line.replace("\t", " ").strip() + "\n" for line in lines), " "
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=pad)
-    line = 0
-    for cells in reader:
-        yield line + 1, cells
-        line = reader.line_num
-
-
-def _separator(sample: list[str]) -> str:
-    """The separator that splits most lines, and of those the one that leaves most numbers."""
-    sample = [line for line in sample if line.strip(" \t\n,;|")]
-    splits: dict[str, list[list[str]]] = {}
-    for separator in ("\t", ";", ",", "|", _SPACES, " "):
-        try:
-            splits[separator] = [cells for _, cells in _split(sample, separator)]
-        except csv.Error:  # a quote that this separator leaves open swallows the whole sample
-            continue
-
-    def merit(separator: str) -> tuple[bool, bool, int, float]:
-        rows = [row[:50] for row in splits[separator][len(splits[separator]) // 2 :]]
-        split = [row for row in rows if len(row) > 1]
-        if 2 * len(split) <= len(rows):
-            return False, False, 0, 0.0
-        clean = sum(not (any(map(is_word, row[1:])) or {*row[0]} & {*",;\t"}) for row in split)
-        if separator == _SPACES:  # they also cut titles, and numbers out of ids such as "gene 1"
-            return True, 2 * clean > len(split), 0, 0.0
-        width = usual_width(splits[separator])
-        even = sum(len(row) == width for row in splits[separator])
-        share = statistics.mean(sum(map(is_number, row)) / len(row) for row in split)
-        return True, 2 * clean > len(split), even, share
-
-    best = max((s for s in splits if s != " "), key=merit, default=",")
-    if best == _SPACES and " " in splits:
-        # Two spaces in a row are padding, unless they stand for a gap between single spaces.
-        widths = {len(row) for row in splits[" "][1:]}
-        if widths == {max(map(len, splits[_SPACES][1:]), default=0)}:
-            return " "
-    return best
+def _are_blank(cells: pa.Array) -> np.ndarray:
+    return np.array(pc.equal(pc.utf8_trim_whitespace(cells), ""))
 
 
 def _spreadsheet(path: Path, sheet: str | None) -> Cells:
@@ -185,8 +131,41 @@ def _spreadsheet(path: Path, sheet: str | None) -> Cells:
     tables = [name for name in filled if _holds_numbers(sheets[name])] or filled
     if len(tables) > 1:
         raise InputError(f"the sheets {listed(tables)} all hold data; choose one with --sheet")
-    rows = ((line, [_text(cell) for cell in row]) for line, row in enumerate(sheets[tables[0]], 1))
-    return Cells(rows, notes=[f"Read the sheet {tables[0]!r}."] if len(filled) > 1 else [])
+    rows = list(enumerate(([*map(_text, row)] for row in sheets[tables[0]]), 1))
+    notes = [f"Read the sheet {tables[0]!r}."] if len(filled) > 1 else []
+    return Cells(iter(rows), lambda start, width: [as_block(rows[start - 1 :], width)], notes=notes)
+
+
+def _parquet(path: Path) -> Cells:
+    from pyarrow import parquet
+
+    about = parquet.read_metadata(path)
+    check_size((about.num_rows, max(about.num_columns - 1, 1)))
+    frame = pd.read_parquet(path)
+    if any(frame.index.names) or not isinstance(frame.index, pd.RangeIndex):
+        frame = frame.reset_index(names=[n or "" for n in frame.index.names], allow_duplicates=True)
+    columns = [_castable(column) for _, column in frame.items()]
+    table = pa.table(columns, list(map(str, range(len(columns))))).combine_chunks()
+    as_text = pa.schema(dict.fromkeys(table.column_names, pa.string()))
+
+    def read(start: int, width: int) -> Iterator[Block]:
+        for block in table.slice(start - 2).to_batches(rows_at_once(width)):
+            cells = [column.fill_null("") for column in block.cast(as_text).columns]
+            yield np.arange(start, start := start + len(block)), pa.record_batch(cells, as_text)
+
+    first = table.slice(0, HEAD_ROWS).cast(as_text).to_pydict().values()
+    rows = [
+        list(map(str, frame.columns)),
+        *([c or "" for c in row] for row in zip(*first, strict=True)),
+    ]
+    return Cells(enumerate(rows, 1), read, header=1, decimal=".")
+
+
+def _castable(column: pd.Series) -> pa.Array:
+    """A column that Arrow can write as text, with all of a float32's digits."""
+    if column.dtype.kind in "iuf":
+        return pa.array(column.astype(float) if column.dtype.kind == "f" else column)
+    return pa.array(column.astype(object).map(str, na_action="ignore"), pa.string())
 
 
 def _holds_numbers(rows: list[list[Any]]) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from bayesbic.errors import InputError
-from bayesbic.io.cells import Row, tidy, usual_width
+from bayesbic.io.cells import tidy
+from bayesbic.io.delimited import Row, later_half, usual_width
 from bayesbic.io.numbers import is_gap, is_number, is_whole, is_word
 from bayesbic.io.signs import (
     are_keys,
@@ -21,7 +22,7 @@ def find_header(head: list[Row], wanted: bool, notes: list[str]) -> tuple[int, i
     """Return the place in `head` of the first row of data, and the header's line or 0."""
     rows = [cells for _, cells in head]
     width = usual_width(rows)
-    later = columns_of(rows[len(rows) // 2 :], width)
+    later = columns_of(later_half(rows), width)
     numeric = [j for j, column in enumerate(later) if mostly_numbers(column)]
     if not numeric:
         numeric = [j for j, column in enumerate(later) if not any(map(is_word, column))]
@@ -37,7 +38,9 @@ def find_header(head: list[Row], wanted: bool, notes: list[str]) -> tuple[int, i
         return [row[j] for j in numeric] if len(row) >= used else []
 
     def mostly(test: Callable[[str], bool], row: list[str]) -> bool:
-        return 2 * sum(map(test, over_numbers(row))) > len(numeric)
+        cells = over_numbers(row)
+        corner = test is is_word and numeric[0] == 0 and cells[:1] == [""]  # over row numbers
+        return 2 * sum(map(test, cells)) > len(numeric) - corner
 
     full = next((i for i, row in enumerate(rows) if mostly(is_number, row)), len(rows))
     worded = [i for i in range(full) if mostly(is_word, rows[i])]

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesbic.errors import InputError
-from bayesbic.io.cells import Row, tidy, usual_width
+from bayesbic.io.cells import tidy
+from bayesbic.io.delimited import Row, usual_width
+from bayesbic.io.expression import about_genes
 from bayesbic.io.files import listed
 from bayesbic.io.header import column_names, find_header, shown
 from bayesbic.io.numbers import is_whole, is_word
@@ -29,13 +31,14 @@ from bayesbic.io.signs import (
 
 @dataclass
 class Layout:
-    """The first line of data, the columns' names, and which columns hold ids and values."""
+    """The first line of data, the columns' names, and which hold ids, values or neither."""
 
     start: int
     names: list[str] | None
     width: int
     id_column: int | None
     value_columns: list[int]
+    annotation_columns: list[int]
     notes: list[str]
 
 
@@ -45,8 +48,9 @@ def find_layout(
     id_column: str | int | None = None,
     variables: Sequence[str] | None = None,
     drop: Sequence[str] = (),
+    annotations: Sequence[int] = (),
 ) -> Layout:
-    """Lay out a table. The options are those of `read_table`."""
+    """Lay out a table, given the format's `annotations` and the options of `read_table`."""
     notes: list[str] = []
     if header:
         if header not in (line for line, _ in head):
@@ -73,25 +77,37 @@ def find_layout(
     values = _places(variables, names, width) if variables is not None else list(range(width))
     unwanted = {ids, *_places(drop, names, width)}
     values = [place for place in values if place not in unwanted]
+    others = [place for place in range(width) if place != ids]
+    kinds = _annotations(others, names, columns, annotations or about_genes(names or [], ids))
+    about = sorted(place for found in kinds.values() for place in found)
     if variables is None:
-        values = _without_annotations(values, names, columns, notes)
+        for kind, found in kinds.items():
+            if titles := [names[j] if names else j + 1 for j in found if j not in unwanted]:
+                notes.append(
+                    f"Left out as {kind}, not data: column {listed(titles)} (see --variables)."
+                )
+        values = sorted(set(values) - set(about))
     if not values:
         raise InputError(
             f"found no column of numbers: line {head[start][0]} reads {shown(body[0])!r}; "
             "check --separator, --header and --id-column"
         )
-    return Layout(head[start - 1][0] + 1 if start else 1, names, width, ids, values, notes)
+    first = head[start - 1][0] + 1 if start else 1
+    return Layout(first, names, width, ids, values, sorted(set(about) - set(values)), notes)
 
 
 def _find_ids(names: list[str] | None, columns: list[list[str]], notes: list[str]) -> int | None:
     filled = [j for j, column in enumerate(columns) if any(column)]
     first, others = filled[0], filled[1:]
     cells, title = columns[first], _title(first, names)
-    worded = [j for j in others if 2 * sum(map(is_word, columns[j][:20])) > len(cells[:20])]
     counts = counts_rows(cells)
-    if names and not names[first] and counts and worded and worded[0] == others[0]:
+
+    def is_worded(j: int) -> bool:
+        return 2 * sum(map(is_word, columns[j][:20])) > len(cells[:20])
+
+    if names and not names[first] and counts and others and is_worded(others[0]):
         names[first] = "index"  # R's or pandas' row numbers, and then the real ids
-        return worded[0]
+        return others[0]
     varied = 2 * len(set(cells)) > len(cells)
     if names and (
         (not names[first] and any(names))
@@ -102,6 +118,7 @@ def _find_ids(names: list[str] | None, columns: list[list[str]], notes: list[str
     padded = any(is_whole(cell) and len(cell) > 1 and cell[0] == "0" for cell in cells)
     if (not mostly_numbers(cells) and any(map(is_word, cells))) or (padded and others):
         return first
+    worded = list(filter(is_worded, others))
     if len(worded) == 1 and are_names(columns[worded[0]]):
         notes.append(f"Took column {_title(worded[0], names)} as the ids (see --id-column).")
         return worded[0]
@@ -119,18 +136,16 @@ def _find_ids(names: list[str] | None, columns: list[list[str]], notes: list[str
     return None
 
 
-def _without_annotations(
-    places: list[int], names: list[str] | None, columns: list[list[str]], notes: list[str]
-) -> list[int]:
-    """Leave out columns of descriptions and of further ids."""
-    texts = [j for j in places if is_text(columns[j])]
-    keys = [j for j in places if names and KEY_NAME.search(names[j]) and are_keys(columns[j])]
-    for found, kind in ((texts, "text"), (keys, "ids")):
-        if found:
-            titles = listed([names[j] if names else j + 1 for j in found])
-            notes.append(f"Left out as {kind}, not data: column {titles} (see --variables).")
-    unwanted = {*texts, *keys}
-    return [j for j in places if j not in unwanted]
+def _annotations(
+    places: list[int], names: list[str] | None, columns: list[list[str]], known: Sequence[int]
+) -> dict[str, list[int]]:
+    """The columns that are no data, by their kind."""
+    rest = sorted(set(places) - set(known))
+    return {
+        "annotations": sorted(set(places) & set(known)),
+        "text": [j for j in rest if is_text(columns[j])],
+        "ids": [j for j in rest if names and KEY_NAME.search(names[j]) and are_keys(columns[j])],
+    }
 
 
 def _places(wanted: Sequence[str], names: list[str] | None, width: int) -> list[int]:

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayesbic.errors import InputError
 
@@ -13,7 +15,7 @@ GAPS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "-nan", "<na>", "null", "none", "#n/a", "#na", "\\n"}
     | {".", "?", "-", "--", "–", "—", "missing"}
 )
-_AS_NAN = {spelling: "nan" for gap in GAPS for spelling in (gap, gap.upper(), gap.title())}
+_USUAL_GAPS = [spelling for gap in GAPS for spelling in (gap, gap.upper(), gap.title())]
 _THOUSANDS = {".": ",", ",": "."}
 _PATTERNS = {
     mark: re.compile(
@@ -32,6 +34,8 @@ def is_gap(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number, under either decimal mark."""
+    if cell.removeprefix("-").replace(".", "", 1).isdecimal():  # most are, and this is quick
+        return True
     cell = _plain(cell)
     return bool(_PATTERNS["."].fullmatch(cell) or _PATTERNS[","].fullmatch(cell))
 
@@ -57,21 +61,28 @@ class NotANumber(Exception):
     """Holds the position of the first cell that is neither a number nor a gap."""
 
 
-def numbers(cells: list[str], decimal: str) -> np.ndarray:
+def numbers(cells: pa.Array | list[str], decimal: str) -> np.ndarray:
     """Convert many cells, as `number` does one."""
-    # `float` is ten times as fast, and agrees with `number` unless it meets one of these.
-    text = "\0".join(cells)
-    if "_" not in text and _THOUSANDS[decimal] not in text:
-        plain = cells if decimal == "." else [cell.replace(",", ".") for cell in cells]
-        for attempt in (plain, map(_AS_NAN.get, cells, plain)):
-            try:
-                return np.fromiter(map(float, attempt), float, len(cells))
-            except ValueError:
-                continue
-    values = [number(cell, decimal) for cell in cells]
-    if None in values:
-        raise NotANumber(values.index(None))
-    return np.array(values, float)
+    cells = pa.array(cells, pa.string())
+    plain = pc.ascii_trim_whitespace(cells)
+    plain = pc.if_else(pc.is_in(plain, pa.array(_USUAL_GAPS)), None, plain)
+    if decimal == ",":  # a point now marks thousands, and must not be read as it stands
+        plain = pc.replace_substring(pc.replace_substring(plain, ".", "'"), ",", ".")
+    try:
+        return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:  # thousands marks, a typographic minus, or a word
+        distinct = pc.unique(cells)
+    values = pa.array([number(cell, decimal) for cell in distinct.to_pylist()], pa.float64())
+    values = values.take(pc.index_in(cells, distinct))
+    if values.null_count:
+        raise NotANumber(pc.index(values.is_null(), True).as_py())
+    return values.to_numpy()
+
+
+def checked_mark(decimal: str | None) -> str | None:
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal takes . or , and not {decimal!r}")
+    return decimal
 
 
 def decimal_mark(cells: Iterable[str], separator: str | None) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,10 @@ from scipy import sparse
 
 from bayesbic.errors import InputError
 from bayesbic.graphs import Graph, as_graph
+from bayesbic.io import limits
 from bayesbic.io.limits import check_size
 from bayesbic.io.numbers import is_gap
+from bayesbic.io.source import SparseTable
 
 
 def as_table(data: Any) -> pd.DataFrame:
@@ -52,7 +56,45 @@ def as_matrix(data: Any) -> pd.DataFrame:
 
 
 def is_anndata(data: Any) -> bool:
-    return type(data).__module__.startswith("anndata")
+    return hasattr(type(data), "obs_names") and hasattr(type(data), "var_names")
+
+
+def in_memory(values: Any) -> Any:
+    """An AnnData's matrix as a plain array, dense or sparse, be it a view's or still on disk."""
+    if values is None:
+        raise InputError("the AnnData has no X; choose a layer or an obsm entry (--array)")
+    if hasattr(values, "to_memory"):
+        values = values.to_memory()
+    if sparse.issparse(values):
+        return sparse.csr_array(values)
+    check_size(values.shape)
+    return np.asarray(values)
+
+
+def dense(values: Any) -> np.ndarray:
+    """An array or a sparse matrix as an array, if it is within the limits."""
+    if not sparse.issparse(values):
+        return values
+    if math.prod(values.shape) > limits.MAX_CELLS:
+        raise InputError(
+            f"written out in full, the sparse data ({values.shape[0]:,} x {values.shape[1]:,}) "
+            f"are past the limit of {limits.MAX_CELLS:,} cells; keep fewer features with --top "
+            "or --pca (io.preprocess in Python)"
+        )
+    check_size(values.shape)
+    return values.astype(float).toarray()
+
+
+def with_gaps(values: Any, no_data: float | None) -> Any:
+    """An array or a sparse matrix with NaN in place of `no_data`."""
+    if no_data is None:
+        return values
+    if not sparse.issparse(values) or no_data == 0:
+        values = dense(values)
+        return np.where(values == no_data, np.nan, values)
+    values = values.copy()
+    values.data = with_gaps(values.data, no_data)
+    return values
 
 
 def noting(table: pd.DataFrame, *notes: str) -> pd.DataFrame:
@@ -109,15 +151,15 @@ def _as_frame(data: Any) -> pd.DataFrame:
         check_size(data.shape)
         return _as_frame(data.to_pandas())
     if is_anndata(data):
-        if data.X is None:
-            raise InputError("the AnnData has no X; choose a layer or an obsm entry (--array)")
-        return _as_frame(data.X).set_axis(data.obs_names).set_axis(data.var_names, axis=1)
+        return (
+            _as_frame(in_memory(data.X)).set_axis(data.obs_names).set_axis(data.var_names, axis=1)
+        )
+    if isinstance(data, SparseTable):
+        frame = pd.DataFrame(dense(data.values), data.index, data.columns, copy=False)
+        return noting(frame, *data.attrs.get("notes", ()))
     if isinstance(data, dict):
         return pd.DataFrame(data)
-    if sparse.issparse(data):
-        check_size(data.shape)
-        data = data.astype(float).toarray()
-    return _from_array(data)
+    return _from_array(dense(in_memory(data) if hasattr(data, "to_memory") else data))
 
 
 def _from_array(data: Any) -> pd.DataFrame:
@@ -160,6 +202,18 @@ def _as_floats(frame: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame(values, frame.index, frame.columns, copy=False)
     table.attrs = frame.attrs
     return table
+
+
+def typed(annotations: pd.DataFrame | None) -> pd.DataFrame:
+    """Annotations with NaN for gaps, and as floats where a column holds nothing but numbers."""
+    frame = pd.DataFrame(annotations).copy()
+    for place, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind == "O":
+            column = column.mask(column.astype(str).map(is_gap, "ignore").astype(bool))
+            with suppress(InputError):
+                column = _as_floats(column.to_frame()).iloc[:, 0]
+            frame.isetitem(place, column.to_numpy())
+    return frame
 
 
 def cell_name(frame: pd.DataFrame, row: int, column: int) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,11 +14,15 @@ from scipy import sparse
 
 from bayesbic.errors import InputError
 from bayesbic.graphs.ids import count, locate
-from bayesbic.io.limits import check_size
-from bayesbic.io.objects import as_table, is_anndata, noting
+from bayesbic.io.files import listed
+from bayesbic.io.objects import as_table, dense, in_memory, is_anndata, noting
 from bayesbic.io.records import is_pixels
+from bayesbic.io.source import SparseTable
 
 type Features = Literal["rows", "columns"]
+
+_LARGEST_LOG = 40  # log2 of a mass spectrometer's intensities, which are the largest in use
+_DENSE_PCA_CELLS = 50_000_000  # up to here, sparse data take the same solver as dense ones
 
 
 def preprocess(
@@ -27,25 +32,34 @@ def preprocess(
     log_normalise: bool = False,
     top: int | None = None,
     pca: int | None = None,
+    not_logged: bool = False,
 ) -> pd.DataFrame:
     """Prepare counts or wide data for a Gaussian model. The table's notes record each step.
 
     Parameters
     ----------
     data
-        Anything that `as_table` takes. Sparse data stay sparse until `top` has thinned them.
+        Anything that `as_table` takes. Sparse data stay sparse until the steps have thinned them.
     features : {"rows", "columns"}
         Where the features (genes, bands) lie: rows for biclusters, columns for fields. An
         AnnData always holds them in columns, and is turned to suit.
     log_normalise : bool
-        Scale each observation to the median total, then take log(1 + x).
+        Scale each observation to the median total, then take log(1 + x). One with no counts
+        becomes a gap. Data that look like logarithms already are refused.
     top : int, optional
         Keep this many features, those of largest variance, in their own order.
     pca : int, optional
         Replace the features by this many principal components, centred and not scaled.
+    not_logged : bool
+        Let `log_normalise` take small fractions that only look like logarithms.
     """
     steps = Preprocessing.learn(
-        data, features=features, log_normalise=log_normalise, top=top, pca=pca
+        data,
+        features=features,
+        log_normalise=log_normalise,
+        top=top,
+        pca=pca,
+        not_logged=not_logged,
     )
     return steps.apply(data)
 
@@ -61,6 +75,7 @@ class Preprocessing:
     centre: np.ndarray | None = None
     loadings: np.ndarray | None = None
     notes: tuple[str, ...] = ()
+    of_counts: bool = False  # so plainly that new data which look like logarithms are a mistake
 
     @classmethod
     def learn(
@@ -71,6 +86,7 @@ class Preprocessing:
         log_normalise: bool = False,
         top: int | None = None,
         pca: int | None = None,
+        not_logged: bool = False,
     ) -> Preprocessing:
         """Learn the steps. The options are those of `preprocess`."""
         if features not in ("rows", "columns"):
@@ -82,16 +98,26 @@ class Preprocessing:
         steps = cls(features, names)
         if log_normalise:
             totals = _totals(values, observations, names)
-            total = float(np.median(totals[totals > 0])) if totals.any() else 1.0
+            if not not_logged and _looks_logged(values, totals):
+                raise InputError(
+                    f"the data look logged already (fractions, none above {_LARGEST_LOG}); leave "
+                    "out --log-normalise, or choose an AnnData's counts with --array; if they "
+                    "are no logarithms, add --not-logged"
+                )
+            if not totals.any():
+                raise InputError("log-normalisation needs counts, and every value is 0 or a gap")
+            total = float(np.median(totals[totals > 0]))
             note = f"Log-normalised: each observation scaled to a total of {total:g}, then log1p."
-            steps = replace(steps, total=total, notes=(note,))
+            of_counts = _are_whole(values) or np.nanmax(_stored(values)) > 10 * _LARGEST_LOG
+            steps = replace(steps, total=total, notes=(note,), of_counts=bool(of_counts))
             values = _log_normalised(values, totals, total)
+            values = values if totals.all() else values[totals > 0]
         if top is not None and top < len(names):
             kept = np.sort(np.argsort(-_variances(values), kind="stable")[:top])
             note = f"Kept the {top} of {len(names)} features with the largest variance."
             steps = replace(steps, kept=kept, notes=(*steps.notes, note))
             values = values[:, kept]
-        return steps if pca is None else steps._with_components(_dense(values), pca)
+        return steps if pca is None else steps._with_components(values, pca)
 
     def apply(self, data: Any) -> pd.DataFrame:
         """Put data through the steps. Their features are matched by name."""
@@ -102,19 +128,33 @@ class Preprocessing:
                 absent = str(self.names[places < 0][0])
                 raise InputError(f"the data lack the feature {absent!r}, which the fit was given")
             values, names = values[:, places], self.names
+        notes = [*getattr(data, "attrs", {}).get("notes", ()), *self.notes]
+        unseen = np.zeros(len(observations), bool)
         if self.total is not None:
-            values = _log_normalised(values, _totals(values, observations, names), self.total)
+            totals = _totals(values, observations, names)
+            if self.of_counts and _looks_logged(values, totals):
+                raise InputError("the data look logged already; give counts, as the fit was given")
+            values, unseen = _log_normalised(values, totals, self.total), totals == 0
+            if unseen.any():
+                notes.append(
+                    f"Took as gaps {count(unseen.sum(), 'observation')} with no counts at all: "
+                    f"{listed(observations[unseen], 3)}."
+                )
         if self.kept is not None:
             values, names = values[:, self.kept], names[self.kept]
-        values = _dense(values)
-        if self.loadings is not None:
-            unseen = np.isnan(values).all(axis=1)
-            values = np.nan_to_num(values - self.centre, copy=False) @ self.loadings
-            values[unseen] = np.nan
+        if self.loadings is None:
+            values = dense(values)
+        else:
+            if _is_large_and_sparse(values):
+                values = values @ self.loadings - self.centre @ self.loadings
+            else:
+                unseen |= np.isnan(values := dense(values)).all(axis=1)
+                values = np.nan_to_num(values - self.centre, copy=False) @ self.loadings
             names = pd.Index([f"PC{j + 1}" for j in range(values.shape[1])])
+        if unseen.any():
+            values[unseen] = np.nan
         table = pd.DataFrame(values, observations, names, copy=False)
-        before = data.attrs.get("notes", ()) if isinstance(data, pd.DataFrame) else ()
-        return noting(as_table(table.T if self.features == "rows" else table), *before, *self.notes)
+        return noting(as_table(table.T if self.features == "rows" else table), *notes)
 
     def to_dataset(self) -> xr.Dataset:
         """Arrays and attributes that NetCDF can hold."""
@@ -125,7 +165,7 @@ class Preprocessing:
         }
         arrays = {k: (v, getattr(self, k)) for k, v in axes.items() if getattr(self, k) is not None}
         arrays["names"] = ("input_feature", self.names.map(str).to_numpy(object))
-        about = {"features": self.features, "total": self.total, "notes": self.notes}
+        about = {key: getattr(self, key) for key in ("features", "total", "notes", "of_counts")}
         return xr.Dataset(arrays, attrs={"preprocessing": json.dumps(about)})
 
     @classmethod
@@ -133,10 +173,10 @@ class Preprocessing:
         """Rebuild the steps that `to_dataset` described."""
         about = json.loads(dataset.attrs["preprocessing"])
         arrays = {str(name): array.to_numpy() for name, array in dataset.data_vars.items()}
-        names, notes = pd.Index(arrays.pop("names")), tuple(about["notes"])
-        return cls(about["features"], names, about["total"], notes=notes, **arrays)
+        about["names"], about["notes"] = pd.Index(arrays.pop("names")), tuple(about["notes"])
+        return cls(**about, **arrays)
 
-    def _with_components(self, values: np.ndarray, components: int) -> Preprocessing:
+    def _with_components(self, values: Any, components: int) -> Preprocessing:
         from sklearn.decomposition import PCA  # slow to import
 
         if components > min(values.shape):
@@ -144,11 +184,15 @@ class Preprocessing:
                 f"--pca {components} is too many for {values.shape[0]} observations of "
                 f"{count(values.shape[1], 'feature')}; ask for {min(values.shape)} or fewer"
             )
-        centre = _means(values)
-        analysis = PCA(components, random_state=0).fit(np.nan_to_num(values - centre, copy=False))
+        analysis = PCA(components, random_state=0)
+        if _is_large_and_sparse(values) and components < min(values.shape):
+            centre = analysis.fit(values).mean_
+        else:
+            centre = _means(values := dense(values))
+            analysis.fit(np.nan_to_num(values - centre, copy=False))
         share = np.nansum(analysis.explained_variance_ratio_)
         note = f"Took {count(components, 'principal component')}, with {share:.0%} of the variance"
-        if np.isnan(values).any():
+        if np.isnan(_stored(values)).any():
             note += "; gaps were first set to their feature's mean"
         loadings = np.ascontiguousarray(analysis.components_.T)
         return replace(self, centre=centre, loadings=loadings, notes=(*self.notes, f"{note}."))
@@ -176,14 +220,40 @@ def _looks_like_counts(table: pd.DataFrame) -> bool:
 
 def _observations(data: Any, features: Features) -> tuple[Any, pd.Index, pd.Index]:
     """Observations by features, sparse if they came so, and the ids of both."""
-    if is_anndata(data) and sparse.issparse(data.X):
-        return sparse.csr_array(data.X, dtype=float), data.obs_names, data.var_names
-    if sparse.issparse(data):
-        values = sparse.csr_array(data.T if features == "rows" else data, dtype=float)
-        return values, pd.RangeIndex(values.shape[0]), pd.RangeIndex(values.shape[1])
-    table = as_table(data)
-    table = table.T if features == "rows" and not is_anndata(data) else table
-    return table.to_numpy(), table.index, table.columns
+    turned = features == "rows" and not is_anndata(data)
+    if is_anndata(data) and sparse.issparse(values := in_memory(data.X)):
+        data = SparseTable(values, data.obs_names, data.var_names)
+    elif sparse.issparse(data):
+        data = SparseTable(data, *map(pd.RangeIndex, data.shape))
+    if isinstance(data, SparseTable):
+        data = replace(data, values=sparse.csr_array(data.values, dtype=float))
+    # Gaps need the dense arithmetic, and an infinity its message.
+    if not isinstance(data, SparseTable) or not np.isfinite(data.values.data).all():
+        data = as_table(data)
+    data = data.T if turned else data
+    values = data.values
+    return values.tocsr() if sparse.issparse(values) else values, data.index, data.columns
+
+
+def _stored(values: Any) -> np.ndarray:
+    return values.data if sparse.issparse(values) else values
+
+
+def _are_whole(values: Any) -> bool:
+    return not (_stored(values) > np.floor(_stored(values))).any()
+
+
+def _looks_logged(values: Any, totals: np.ndarray) -> bool:
+    """Whether values are small fractions, and yet no shares of one total."""
+    if not totals.any() or np.nanmax(_stored(values)) > _LARGEST_LOG or _are_whole(values):
+        return False
+    # Logarithms whose quantiles were made equal have one total too, but no value near 0.
+    even = np.allclose(totals[totals > 0], totals.max(), rtol=1e-3)
+    return not (even and (sparse.issparse(values) or np.nanmin(values) < 1))
+
+
+def _is_large_and_sparse(values: Any) -> bool:
+    return sparse.issparse(values) and math.prod(values.shape) > _DENSE_PCA_CELLS
 
 
 def _totals(values: Any, observations: pd.Index, names: pd.Index) -> np.ndarray:
@@ -212,8 +282,3 @@ def _variances(values: Any) -> np.ndarray:
     if sparse.issparse(values):
         return values.power(2).mean(axis=0) - values.mean(axis=0) ** 2
     return _means((values - _means(values)) ** 2)
-
-
-def _dense(values: Any) -> np.ndarray:
-    check_size(values.shape)
-    return values.toarray() if sparse.issparse(values) else values

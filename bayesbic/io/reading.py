@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +14,13 @@ from bayesbic.errors import InputError
 from bayesbic.graphs import Graph
 from bayesbic.io import annotated
 from bayesbic.io.arrays import is_array_file, read_array
+from bayesbic.io.count_files import is_count_matrix, read_counts
 from bayesbic.io.files import extension, reading
 from bayesbic.io.images import is_no_data, pixels
 from bayesbic.io.layout import choose_columns
-from bayesbic.io.objects import as_table, noting
+from bayesbic.io.objects import as_table, noting, typed
+from bayesbic.io.source import Source
 from bayesbic.io.tables import read_cells
-
-
-@dataclass(frozen=True)
-class Source:
-    """What a data file holds."""
-
-    data: Any  # a table, or an AnnData whose X is the chosen values and may still be sparse
-    grid: Graph | None = None  # an image's own
-    anndata: Any = None  # all of an .h5ad file
-    features_in_rows: bool = False  # the format says so, and a field must turn the data round
 
 
 def read_table(
@@ -47,7 +39,7 @@ def read_table(
     empty_rows: str | None = None,
     no_data: float | None = None,
 ) -> pd.DataFrame:
-    """Read a table of numbers from text, a spreadsheet, an array file, an image or ``.h5ad``.
+    """Read a table of numbers from text, a spreadsheet, or any of the field's own formats.
 
     The layout is found from the file. Whatever was skipped or assumed is said in
     ``table.attrs["notes"]``, and a file that reads two ways is refused.
@@ -55,6 +47,7 @@ def read_table(
     Parameters
     ----------
     path : str or Path
+        A file; or a folder, of 10x's or with a read counter's file for each sample.
     transpose : bool
         Flip the table after reading. The other options speak of the file as it is.
     id_column : str or int, optional
@@ -66,7 +59,8 @@ def read_table(
     sheet : str, optional
         A spreadsheet's sheet, by name or by number from 1.
     array : str, optional
-        The array in ``.npz`` or ``.mat``; the layer or ``obsm`` entry in ``.h5ad``.
+        The array in ``.npz`` or ``.mat``; the layer or ``obsm`` entry in ``.h5ad``; the type
+        of feature in a 10x matrix.
     separator, decimal, encoding : str, optional
         Of text. The encoding is UTF-8 unless given.
     empty_rows : {"keep", "skip"}, optional
@@ -95,6 +89,33 @@ def read_table(
     )
     table = as_table(source.data)
     return table.T if transpose else table
+
+
+def read_sparse(path: str | Path, **options: Any) -> Any:
+    """Read as `read_table` does, but keep 10x and MatrixMarket files sparse, for `preprocess`.
+
+    Returns
+    -------
+    SparseTable
+        With ``values`` (SciPy's), ``index``, ``columns`` and ``T``. Other files give what they
+        hold: a DataFrame, or an AnnData.
+    """
+    return read_source(path, **options).data
+
+
+def read_annotations(path: str | Path, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Read what a data file says of its table's rows, and of its columns, besides their values.
+
+    These are such as a gene's symbol and length, and a GEO sample's characteristics. The options
+    are those of `read_table`, but for `transpose`.
+
+    Returns
+    -------
+    rows, columns : DataFrame
+        Indexed by id. Columns of numbers are floats, and the others stay text.
+    """
+    source = read_source(path, **options)
+    return typed(source.row_annotations), typed(source.column_annotations)
 
 
 def read_image(
@@ -136,7 +157,7 @@ def read_mask(path: str | Path) -> np.ndarray:
     path = Path(path)
     with reading(path):
         if not is_array_file(path):
-            return np.nan_to_num(read_cells(path, header=0, id_column="none").to_numpy()) != 0
+            return np.nan_to_num(read_cells(path, header=0, id_column="none").data.to_numpy()) != 0
         array = read_array(path, usual="mask")
     inside = np.nan_to_num(array.values) != 0
     if array.bands:
@@ -161,16 +182,19 @@ def read_source(
 ) -> Source:
     """Read any data file, with the options of `read_table` and `read_image`."""
     path = Path(path)
-    with reading(path):
-        if extension(path) == ".h5ad":
+    with reading(path, or_folder=True):
+        if extension(path) == ".h5ad" and not path.is_dir():
             whole = annotated.read_h5ad(path)
-            data = annotated.chosen_values(whole, array)
-            if variables is not None or drop:
-                data = data[:, choose_columns(data.var_names, variables, drop)]
-            return Source(data if no_data is None else _with_gaps(data, no_data), anndata=whole)
+            data = annotated.chosen_values(whole, array, variables, drop, no_data)
+            return Source(data, None, whole, False, whole.obs, whole.var)
+        if is_count_matrix(path):
+            return read_counts(path, array, variables, drop, no_data, **text)
         if not is_array_file(path):
-            table = read_cells(path, variables=variables, drop=drop, **text)
-            return Source(as_table(_with_gaps(table, no_data)))
+            source = read_cells(path, variables=variables, drop=drop, **text)
+            table = source.data
+            return replace(
+                source, data=as_table(table if no_data is None else table.mask(table == no_data))
+            )
 
         found, own = read_array(path, array), None
         if found.values.ndim > 2 or (grid is not None and found.values.shape == tuple(grid)):
@@ -186,10 +210,3 @@ def read_source(
         # An array's columns have no names, so a number counts them from 1.
         names = [name if isinstance(name, str) else "" for name in table.columns]
         return replace(source, data=as_table(table.iloc[:, choose_columns(names, variables, drop)]))
-
-
-def _with_gaps(data: Any, no_data: float | None) -> Any:
-    if no_data is None:
-        return data
-    table = data if isinstance(data, pd.DataFrame) else as_table(data)
-    return table.mask(table == no_data)

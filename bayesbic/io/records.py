@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesbic.errors import InputError
 from bayesbic.graphs.ids import locate
-from bayesbic.io.cells import open_cells, tidy, usual_width
-from bayesbic.io.files import extension
-from bayesbic.io.numbers import NotANumber, decimal_mark, is_number, numbers
+from bayesbic.io.cells import open_cells, tidy
+from bayesbic.io.delimited import usual_width
+from bayesbic.io.numbers import NotANumber, checked_mark, decimal_mark, is_number, numbers
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,19 @@ class Records:
         return next((columns.index(name) for name in names if name in columns), None)
 
     def text(self, place: int) -> np.ndarray:
-        codes, names = pd.factorize(self.cells.iloc[:, place].to_numpy())
+        codes, names = pd.factorize(self.cells.iloc[:, place])
         return np.array([tidy(name) for name in names], object)[codes]
 
     def numbers(self, place: int, decimal: str | None = None) -> np.ndarray:
-        cells = self.cells.iloc[:, place].tolist()
+        cells = self.cells.iloc[:, place]
+        mark = decimal or self.decimal or decimal_mark(cells.iloc[:1000], self.separator)
         try:
-            return numbers(
-                cells, decimal or self.decimal or decimal_mark(cells[:1000], self.separator)
-            )
+            return numbers(cells, mark)
         except NotANumber as error:
             row = error.args[0]
             raise InputError(
                 f"line {self.cells.index[row]}, column {place + 1} holds "
-                f"{cells[row].strip()[:40]!r}, which is not a number"
+                f"{cells.iloc[row].strip()[:40]!r}, which is not a number"
             ) from None
 
 
@@ -59,14 +58,6 @@ def read_records(
     decimal: str | None = None,
 ) -> Records:
     """Read a table about the sites in `index`, whose header, if any, may use these names."""
-    if extension(path) == ".parquet":
-        frame = pd.read_parquet(path)
-        frame = frame.reset_index(drop=frame.index.dtype.kind in "iu" and not frame.index.name)
-        titles = [str(name) for name in frame.columns]
-        text = frame.astype(str).where(frame.notna(), "").set_axis(range(2, len(frame) + 2))
-        return Records(
-            text.set_axis([t.lower() for t in titles], axis=1), titles, True, None, [], "."
-        )
     with open_cells(path, encoding=encoding) as cells:
         width = usual_width([row for _, row in cells.head])
         least = min(width, 2)
@@ -88,31 +79,24 @@ def read_records(
         above = rows[: max(first, int(known(top) >= least or not top[0]))]
         line, header = max(above[::-1], key=lambda row: known(row[1]), default=(0, []))
         notes = list(cells.notes)
-        if header and not known(header):
+        if cells.header:
+            line, header = cells.head[0]
+        elif header and not known(header):
             notes.append(f"Took line {line} of {path.name} as its header.")
         if header and len(header) == width - 1:  # R's row names, or a separator that ends each row
             ends_empty = not any(row[-1] for _, row in rows[len(above) :])
             header = [*header, ""] if ends_empty else ["", *header]
         start = line + 1 if header else rows[0][0]
-        blocks = [
-            # Ids recur, so one copy of each saves most of the memory.
-            pd.DataFrame(np.frompyfunc(sys.intern, 1, 1)(block), lines, dtype=object)
-            for lines, block in cells.blocks(start, width)
-        ]
+        blocks = list(cells.blocks(start, width))
     if not blocks:
         raise InputError("the file is empty below its header")
-    table = pd.concat(blocks)
+    table = pa.Table.from_batches(block for _, block in blocks).to_pandas()
+    table.index = np.concatenate([lines for lines, _ in blocks])
     titles = (header + [""] * width)[:width]
     table.columns = [title.lower() for title in titles]
     filled = [j for j in range(width) if table.columns[j] or (table.iloc[:, j] != "").any()]
-    return Records(
-        table.iloc[:, filled],
-        [titles[j] for j in filled],
-        bool(header),
-        cells.separator,
-        notes,
-        decimal,
-    )
+    titles, mark = [titles[j] for j in filled], cells.decimal or checked_mark(decimal)
+    return Records(table.iloc[:, filled], titles, bool(header), cells.separator, notes, mark)
 
 
 def has_ids(index: pd.Index) -> bool:

@@ -1,4 +1,4 @@
-"""Tables of numbers from text files and spreadsheets."""
+"""Tables of numbers from text files, spreadsheets and Parquet."""
 
 from __future__ import annotations
 
@@ -8,15 +8,20 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayesbic.errors import InputError
 from bayesbic.graphs.ids import count
 from bayesbic.io import limits
-from bayesbic.io.cells import Cells, open_cells, tidy
+from bayesbic.io.cells import Cells, open_cells, tidied, tidy
+from bayesbic.io.delimited import Row
+from bayesbic.io.expression import recognise
 from bayesbic.io.layout import Layout, find_layout
-from bayesbic.io.numbers import NotANumber, decimal_mark, numbers
-
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+from bayesbic.io.long_form import pivoted
+from bayesbic.io.numbers import NotANumber, checked_mark, decimal_mark, numbers
+from bayesbic.io.objects import noting
+from bayesbic.io.source import Source
+from bayesbic.io.totals import without_totals
 
 
 def read_cells(
@@ -31,10 +36,8 @@ def read_cells(
     variables: Sequence[str] | None = None,
     drop: Sequence[str] = (),
     empty_rows: str | None = None,
-) -> pd.DataFrame:
-    """Read delimited text or a spreadsheet. `read_table` describes the options."""
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal takes . or , and not {decimal!r}")
+) -> Source:
+    """Read delimited text, a spreadsheet or Parquet. `read_table` describes the options."""
     if empty_rows not in (None, "keep", "skip"):
         raise InputError(f"--empty-rows takes keep or skip, not {empty_rows!r}")
     with open_cells(path, sheet=sheet, separator=separator, encoding=encoding) as cells:
@@ -43,33 +46,42 @@ def read_cells(
                 "the commas may be decimal marks in one column; give --separator semicolon if "
                 "they are, or --separator comma"
             )
-        layout = find_layout(cells.head, header, id_column, variables, drop)
-        notes = [*cells.notes, *layout.notes]
+        form = recognise(cells, header)
+        ids = form.id_column if id_column is None else id_column
+        layout = find_layout(form.head, form.header, ids, variables, drop, form.annotations)
+        layout.start = max(layout.start, form.start)
+        body = [r for line, r in form.head if line >= layout.start and len(r) >= layout.width]
+        sample = (row[j] for row in body for j in layout.value_columns[:50])
+        mark = cells.decimal or checked_mark(decimal) or decimal_mark(sample, cells.separator)
         empty: list[int] = []
-        lines, ids, values = _read_body(cells, layout, decimal or _decimal(cells, layout), empty)
+        table, about = _read_body(cells, layout, mark, empty)
+    form.check_rows(len(table))
+    notes = [*cells.notes, *form.notes, *layout.notes]
 
-    index: pd.Index = pd.RangeIndex(len(values))
-    if layout.id_column is not None:
-        index = pd.Index(ids, name=(layout.names and layout.names[layout.id_column]) or None)
-        if bare := [row for row in np.flatnonzero(index == "") if np.isnan(values[row]).all()]:
-            notes.append(f"Skipped {count(len(bare), 'row')} with neither an id nor a number.")
-            index, values = index.delete(bare), np.delete(values, bare, axis=0)
-        if len(index) > 2 and _TOTAL.fullmatch(index[-1]) and _sums_the_rest(values):
-            notes.append(f"Left out the last row, {index[-1]!r}: it sums the others.")
-            index, values = index[:-1], values[:-1]
-    elif empty:
-        values = _with_empty_rows(values, lines, empty, empty_rows, notes)
-        index = pd.RangeIndex(len(values))
+    if layout.id_column is None:
+        table = _with_empty_rows(table, empty, empty_rows, notes) if empty else table
+        table, about = table.reset_index(drop=True), about.reindex(table.index)
+    else:
+        title = layout.names and layout.names[layout.id_column]
+        table.index = pd.Index(tidied(about.pop(layout.id_column))).rename(title or None)
+        if (nameless := table.index == "").any():
+            bare = nameless & table.isna().all(axis=1).to_numpy()
+            table, about = table[~bare], about[~bare]
+            if bare.any():
+                notes.append(f"Skipped {count(bare.sum(), 'row')} with neither an id nor a number.")
 
     # A separator at the end of each line, or a margin in a sheet, is no variable.
-    names = [layout.names[j] if layout.names else "" for j in layout.value_columns]
-    real = [j for j, name in enumerate(names) if name or not _is_margin(cells, layout, values, j)]
-    if len(real) < len(names):
-        values = values[:, real]
-    columns = [names[j] or f"column {layout.value_columns[j] + 1}" for j in real]
-    frame = pd.DataFrame(values, index, columns if layout.names else None, copy=False)
-    frame.attrs["notes"] = tuple(notes)
-    return frame
+    titles = layout.names or [""] * layout.width
+    bare_columns = [j for j in table if not titles[j] and not any(row[j] for row in body)]
+    table = table.drop(columns=[j for j in bare_columns if table[j].isna().all()])
+    for frame in (table, about):
+        frame.columns = [titles[j] or f"column {j + 1}" for j in frame]
+    if not layout.names:
+        table.columns = pd.RangeIndex(table.shape[1])
+    about.index = table.index
+    table, about = without_totals(noting(table, *notes), about, keep_columns=variables is not None)
+    long = None if ids in ("none", "0", 0) else pivoted(table, about, id_column is not None)
+    return long or Source(table, row_annotations=about, column_annotations=form.samples)
 
 
 def _are_cut_decimals(cells: Cells) -> bool:
@@ -79,40 +91,37 @@ def _are_cut_decimals(cells: Cells) -> bool:
     return pairs and any(re.search(r",0\d|^-0,", line) for line in lines)
 
 
-def _decimal(cells: Cells, layout: Layout) -> str:
-    rows = [row for line, row in cells.head if line >= layout.start and len(row) >= layout.width]
-    return decimal_mark(
-        (row[j] for row in rows for j in layout.value_columns[:50]), cells.separator
-    )
-
-
 def _read_body(
     cells: Cells, layout: Layout, decimal: str, empty: list[int]
-) -> tuple[np.ndarray, list[str], np.ndarray]:
-    """Return each row's line number, id and values."""
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the values, and the text of the ids and annotations, both by line and place."""
     width = len(layout.value_columns)
-    ids: list[str] = []
-    all_lines, parts, n_rows = [], [], 0
+    worded = [j for j in (layout.id_column, *layout.annotation_columns) if j is not None]
+    all_lines, parts, texts, n_rows = [], [], [], 0
     for lines, block in cells.blocks(layout.start, layout.width, empty):
         try:
-            values = numbers(block[:, layout.value_columns].ravel().tolist(), decimal)
+            values = numbers(pa.concat_arrays(block.select(layout.value_columns).columns), decimal)
         except NotANumber as error:
-            row, place = divmod(error.args[0], width)
-            raise _word_error(layout, lines[row], block[row], place) from None
-        parts.append(values.reshape(-1, width))
-        all_lines.append(np.array(lines))
-        if layout.id_column is not None:
-            ids += map(tidy, block[:, layout.id_column])
+            place, row = divmod(error.args[0], len(lines))
+            written = [column[row].as_py() for column in block.columns]
+            raise _word_error(layout, (lines[row], written), place) from None
+        parts.append(values.reshape(width, -1))
+        all_lines.append(lines)
+        texts.append(block.select(worded))
         n_rows += len(lines)
         # Refuse a file that is far too long from its start, not after minutes of reading.
-        expected = int(n_rows / cells.share_read()) if len(parts) > 5 else 0
+        expected = int(n_rows / cells.share_read()) if len(parts) > 2 else 0
         far_past = expected * width > 1.5 * limits.MAX_CELLS or expected > 1.5 * limits.MAX_SITES
         limits.check_size((expected if far_past else n_rows, width))
-    return np.concatenate(all_lines), ids, np.concatenate(parts)
+    if not parts:
+        raise InputError("the table is empty: there is a header and no row of numbers")
+    index = np.concatenate(all_lines)
+    about = pa.Table.from_batches(texts).to_pandas().set_axis(worded, axis=1).set_axis(index)
+    return pd.DataFrame(np.hstack(parts).T, index, layout.value_columns, copy=False), about
 
 
-def _word_error(layout: Layout, line: int, row: np.ndarray, place: int) -> InputError:
-    column = layout.value_columns[place]
+def _word_error(layout: Layout, written: Row, place: int) -> InputError:
+    (line, row), column = written, layout.value_columns[place]
     where = f"line {line}"
     if layout.id_column is not None:
         where += f" (row {tidy(row[layout.id_column])[:40]!r})"
@@ -127,29 +136,17 @@ def _word_error(layout: Layout, line: int, row: np.ndarray, place: int) -> Input
     )
 
 
-def _sums_the_rest(values: np.ndarray) -> bool:
-    given = ~np.isnan(values[-1])
-    sums = np.nansum(values[:-1], axis=0)
-    return np.allclose(values[-1][given], sums[given], rtol=1e-3)
-
-
 def _with_empty_rows(
-    values: np.ndarray, lines: np.ndarray, empty: list[int], choice: str | None, notes: list[str]
-) -> np.ndarray:
+    table: pd.DataFrame, empty: list[int], choice: str | None, notes: list[str]
+) -> pd.DataFrame:
     """Without ids, rows are known by their order, so an empty one cannot just be passed over."""
     if choice == "keep":
-        return np.insert(values, np.searchsorted(lines, empty), np.nan, axis=0)
-    inner = [line for line in empty if lines[0] < line < lines[-1]]
+        return table.reindex(table.index.union(empty))
+    inner = [line for line in empty if table.index[0] < line < table.index[-1]]
     if inner and choice is None:
         raise InputError(
             f"line {inner[0]} is empty, and the rows have no ids; give --empty-rows keep if it "
             "is a row of gaps, or --empty-rows skip"
         )
     notes.append(f"Skipped {count(len(empty), 'empty row')} (see --empty-rows).")
-    return values
-
-
-def _is_margin(cells: Cells, layout: Layout, values: np.ndarray, place: int) -> bool:
-    column = layout.value_columns[place]
-    written = any(row[column:][:1] > [""] for line, row in cells.head if line >= layout.start)
-    return not written and bool(np.isnan(values[:, place]).all())
+    return table

@@ -1,3 +1,5 @@
+import sys
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -6,6 +8,7 @@ import xarray as xr
 from scipy import sparse
 
 from bayesbic import InputError, graphs, io
+from bayesbic.io import limits, preprocessing
 from bayesbic.results.recipe import Recipe
 from bayesbic.results.tree import Findings, assemble
 
@@ -83,6 +86,47 @@ def test_stored_preprocessing_treats_new_data_as_it_did_the_old(tmp_path):
         io.preprocess(frame - 1, features="columns", log_normalise=True)
 
 
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("options", [{}, {"top": 4}, {"top": 6, "pca": 2}])
+def test_an_observation_without_counts_is_a_gap_and_changes_nothing_else(form, options):
+    options = {"features": "columns", "log_normalise": True, **options}
+    padded = form(np.vstack([COUNTS, np.zeros((9, 8))]))
+    clean = io.Preprocessing.learn(COUNTS, **options)
+    for table in (io.preprocess(padded, **options), clean.apply(padded)):
+        np.testing.assert_allclose(table[:20], clean.apply(COUNTS), atol=1e-9)
+        assert table[20:].isna().all(axis=None)
+        assert "9 observations with no counts" in table.attrs["notes"][-1]
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_logarithms_are_not_logged_again(form):
+    options = {"features": "columns", "log_normalise": True}
+    shares = COUNTS / COUNTS.sum(axis=1, keepdims=True)
+    for logs in (np.log2(COUNTS + 1), np.log1p(1e4 * shares), 20 + np.log2(COUNTS + 1)):
+        with pytest.raises(InputError, match=r"logged already.*--not-logged"):
+            io.preprocess(form(logs), **options)
+        assert io.preprocess(form(logs), not_logged=True, **options).shape == COUNTS.shape
+        learned = io.Preprocessing.from_dataset(
+            io.Preprocessing.learn(COUNTS, **options).to_dataset()
+        )
+        with pytest.raises(InputError, match="logged already"):
+            learned.apply(form(logs))
+    np.testing.assert_allclose(io.preprocess(form(shares), **options), np.log1p(shares))
+    assert io.preprocess(form(COUNTS * 10.5), **options).shape == COUNTS.shape
+
+
+def test_sparse_data_too_large_for_a_table_go_through_pca(monkeypatch):
+    options = {"features": "columns", "log_normalise": True, "pca": 3}
+    expected = io.preprocess(COUNTS, **options)
+    monkeypatch.setattr(limits, "MAX_CELLS", 100)
+    monkeypatch.setattr(preprocessing, "_DENSE_PCA_CELLS", 100)
+    with pytest.raises(InputError, match="--top or --pca"):
+        io.as_table(sparse.csr_array(COUNTS))
+    np.testing.assert_allclose(
+        io.preprocess(sparse.csr_array(COUNTS), **options), expected, atol=1e-7
+    )
+
+
 def test_counts_are_told_from_other_numbers():
     rng = np.random.default_rng(0)
     assert io.count_warning(pd.DataFrame(COUNTS))
@@ -103,14 +147,13 @@ def adata():
 
 def test_anndata_values_and_neighbours(adata, tmp_path):
     two_grids = graphs.stack([graphs.grid((2, 5))] * 2).to_sparse()
-    with pytest.raises(InputError, match="--slide sample"):
-        io.from_anndata(adata)
+    assert (io.from_anndata(adata)[1].to_sparse() != two_grids).nnz == 0
     table, graph = io.from_anndata(adata, array="doubled", slide="sample")
     np.testing.assert_array_equal(table, 2 * COUNTS)
     assert (graph.to_sparse() != two_grids).nnz == 0
 
     adata.obsp["spatial_connectivities"] = graphs.grid((4, 5)).to_sparse()
-    assert io.from_anndata(adata)[1].n_edges == 31
+    assert io.from_anndata(adata, slide="none")[1].n_edges == 31
     assert (io.from_anndata(adata, slide="sample")[1].to_sparse() != two_grids).nnz == 0
     assert io.as_matrix(adata).shape == (8, 20)
 
@@ -120,6 +163,37 @@ def test_anndata_values_and_neighbours(adata, tmp_path):
     )
     with pytest.raises(InputError, match="'doubled'"):
         io.from_anndata(adata, array="other")
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+@pytest.mark.parametrize("backed", [None, "r"])
+@pytest.mark.parametrize("rows", [slice(None), slice(2, 9), np.arange(20) % 3 > 0])
+def test_slices_and_backed_files_give_their_values(adata, tmp_path, form, backed, rows):
+    adata.X = adata.layers["same"] = form(COUNTS)
+    adata.raw = adata
+    del adata.obsm["spatial"]
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    whole = anndata.read_h5ad(tmp_path / "a.h5ad", backed)
+    part = whole if isinstance(rows, slice) and rows.stop is None else whole[rows]
+    for array in (None, "same", "raw"):
+        np.testing.assert_array_equal(io.from_anndata(part, array=array)[0], COUNTS[rows])
+    np.testing.assert_array_equal(io.as_matrix(part), COUNTS[rows].T)
+    np.testing.assert_array_equal(io.as_table(part.X), COUNTS[rows])
+    options = {"features": "columns", "log_normalise": True, "top": 3}
+    np.testing.assert_allclose(
+        io.preprocess(part, **options), io.preprocess(COUNTS[rows], **options)
+    )
+
+
+def test_variables_and_gaps_of_an_h5ad(adata, tmp_path, monkeypatch):
+    adata.write_h5ad(path := tmp_path / "a.h5ad")
+    table = io.read_table(path, variables=["b..e"], drop=["c"], no_data=2)
+    assert list(table) == ["b", "d", "e"]
+    np.testing.assert_array_equal(table, np.where(COUNTS == 2, np.nan, COUNTS)[:, [1, 3, 4]])
+    assert io.as_matrix(io.read_sparse(path, no_data=2)).shape == (8, 20)
+    monkeypatch.setitem(sys.modules, "anndata", None)
+    with pytest.raises(InputError, match=r'pip install "\.\[anndata\]"'):
+        io.read_table(path)
 
 
 def result_of(table, kind, group):

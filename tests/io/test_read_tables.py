@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,9 @@ from scipy import io as scipy_io
 from scipy import sparse
 
 from bayesbic import InputError, read_table
-from bayesbic.io import limits
+from bayesbic.io import delimited, limits
 from bayesbic.io.numbers import NotANumber, number, numbers
+from bayesbic.io.records import read_records
 
 seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
@@ -65,6 +68,10 @@ FORMS = {
     "ids last": CLEAN.assign(gene=CLEAN.index).to_csv(index=False),
     "row numbers": CLEAN.reset_index().to_csv(),
     "description": CLEAN.assign(about="a kinase").to_csv(),
+    "spaces before quotes": CLEAN.to_csv(quoting=1, sep="|").replace("|", "| "),
+    "pages of comments": "# a line, of comment\n" * 80 + CLEAN.to_csv(sep="\t"),
+    "total column": CLEAN.assign(Total=CLEAN.sum(axis=1)).to_csv(),
+    "mean column": CLEAN.assign(Mean=CLEAN.mean(axis=1).round(1)).to_csv(),
     "total": pd.concat([CLEAN, CLEAN.sum().to_frame("Total").T]).to_csv(),
 }
 
@@ -141,6 +148,10 @@ def test_with_or_without_header_and_ids(read, header, index, named):
 def test_aligned_columns_and_savetxt(read):
     table = read("# a b\n  1.5   -2.25\n 10.0\t  3\n", "x.dat")
     assert_same(table, pd.DataFrame({"a": [1.5, 10], "b": [-2.25, 3]}))
+
+
+def test_row_numbers_beside_one_column_of_values(read):
+    assert_same(read(CLEAN[["s1"]].reset_index().to_csv()), CLEAN[["s1"]])
 
 
 def test_years_as_a_header_and_a_second_id_column(read):
@@ -230,6 +241,74 @@ def test_a_long_table_is_read_across_blocks(read):
     assert_same(read(frame.to_csv()), frame)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 3, 5])
+def test_blocks_may_end_anywhere(read, monkeypatch, rows):
+    monkeypatch.setattr(delimited, "rows_at_once", lambda width: rows)
+    frame = CLEAN.rename(index={"g0": 'two\nlines, "quoted"', "g3": "th\nr\nee"})
+    for text in (frame.to_csv(), frame.assign(gene=frame.index).to_csv(index=False)):
+        assert_same(read(text + "\n"), frame)
+    with pytest.raises(InputError, match=r"line 18 \(row 'z'\), column 's2'"):
+        read(frame.to_csv() + "\nz,1,oops,3,4\n")
+
+
+def test_a_total_is_told_by_its_values(read):
+    parts = pd.DataFrame({"a": [14, 12, 5], "b": [5, 11, 12], "c": [11, 5, 1]}, list("xyz"))
+    text = parts.assign(Total=parts.sum(axis=1)).to_csv() + "Total,31,28,17,76\n"
+    assert_same(read(text), parts)
+    assert_same(read(text, drop=["c"]), parts[["a", "b"]])
+    assert list(read(text, variables=["a", "Total"])) == ["a", "Total"]
+    assert "total protein" in read(parts.assign(**{"total protein": [70, 64, 81]}).to_csv())
+
+
+def test_parquet(tmp_path):
+    path = tmp_path / "a.parquet"
+    for frame in (CLEAN, CLEAN.rename_axis(None), CLEAN.reset_index().assign(about=b"\xff")):
+        frame.to_parquet(path)
+        assert_same(read_table(path))
+    CLEAN.reset_index(drop=True).astype("float32").to_parquet(path)
+    np.testing.assert_array_equal(read_table(path), CLEAN.astype("float32"))
+    CLEAN.reset_index().to_parquet(path)
+    records = read_records(path, CLEAN.index, ["gene"])
+    assert list(records.text(0)) == list(CLEAN.index)
+    np.testing.assert_array_equal(records.numbers(3), CLEAN["s 3"])
+
+
+def test_a_side_file_takes_the_decimal_mark_that_it_asks_for(tmp_path):
+    (path := tmp_path / "e.csv").write_text('site,exposure\na,"1,200"\nb,"12,200"\n')
+    arguments = path, pd.Index(["a", "b"]), ["site"]
+    with pytest.raises(InputError, match="--decimal"):
+        read_records(*arguments).numbers(1)
+    assert list(read_records(*arguments, decimal=".").numbers(1)) == [1200, 12200]
+    assert list(read_records(*arguments, decimal=",").numbers(1)) == [1.2, 12.2]
+
+
+def test_a_file_is_read_as_what_it_is_under_any_name(read, tmp_path):
+    text = CLEAN.to_csv(sep="\t")
+    CLEAN.to_excel(tmp_path / "book.xlsx")
+    assert_same(read(text, "tabs.xls"))
+    assert_same(read(text, "unpacked.tsv.gz"))
+    assert_same(read(gzip.compress(text.encode()), "packed.tsv"))
+    assert_same(read((tmp_path / "book.xlsx").read_bytes(), "book.csv"))
+    assert_same(read(text.encode("utf-16"), encoding="utf-16"))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (pickle.dumps(CLEAN), "a binary file"),
+        (np.random.default_rng(0).bytes(5000), "a binary file"),
+        (bz2.compress(CLEAN.to_csv().encode()), "unpack it"),
+        (CLEAN.to_html().encode(), "HTML"),
+        (CLEAN.to_csv().encode("utf-16"), "give --encoding utf-16"),
+    ],
+    ids=["pickle", "noise", "bz2", "html", "utf-16"],
+)
+def test_what_is_no_text_is_named(read, content, words):
+    for options in ({}, {"encoding": "cp1252"}):
+        with pytest.raises(InputError, match=words):
+            read(content, "data.xls", **options)
+
+
 def test_a_table_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 20)
     with pytest.raises(InputError, match="limit of 20 cells"):
@@ -271,7 +350,9 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
         read_table(tmp_path / "a.npy")
 
 
-@pytest.mark.parametrize("end", ["xlsx", "npy", "npz", "mat", "png", "tif", "hdr", "h5ad", "gz"])
+@pytest.mark.parametrize(
+    "end", ["xlsx", "npy", "npz", "mat", "png", "tif", "hdr", "h5ad", "h5", "mtx", "parquet", "gz"]
+)
 def test_a_damaged_file_gets_one_line(read, end):
     with pytest.raises(InputError, match=f"broken.{end}: "):
         read(b"not what it claims to be" * 20, f"broken.{end}")

@@ -1,0 +1,143 @@
+"""What the text formats of gene expression say of their own layout: GEO, GCT and read counters."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from bayesbic.errors import InputError
+from bayesbic.io.cells import Cells, tidy
+from bayesbic.io.delimited import COMMENT, TABLE_END, Row
+from bayesbic.io.numbers import is_whole
+
+_GENE = re.compile(r"(ensembl.?)?(gene|transcript|target|probe)s?(.?(id|name|symbol))?|symbol")
+_LOCUS = re.compile(r"#?(chr|chrom|chromosome(.name)?|seqnames?|strand)")
+_ABOUT_A_GENE = re.compile(
+    rf"{_LOCUS.pattern}|description|gc(.?content)?|entrez(.?gene)?(.?id)?|"
+    r"((gene|transcript|exon|chrom|eff|effective).?)?(length|width|start|end|stop)(.position)?"
+)
+# A counter's file for one sample holds several measures of it. The last name here is the one read.
+_MEASURES = (
+    ("effectivelength", "tpm", "numreads"),  # Salmon
+    ("eff_length", "tpm", "est_counts"),  # kallisto
+    ("effective_length", "tpm", "expected_count"),  # RSEM
+    ("stranded_first", "stranded_second", "unstranded"),  # STAR, as the GDC gives it out
+    ("coverage", "fpkm", "tpm"),  # StringTie
+    ("fpkm_conf_lo", "fpkm_conf_hi", "fpkm"),  # Cufflinks
+)
+
+
+@dataclass
+class Format:
+    """What is known of a table before its layout is judged. Columns are counted from 0."""
+
+    head: list[Row]  # without the format's own lines
+    header: int | None
+    id_column: int | None = None  # from 1, as the option counts
+    annotations: Sequence[int] = ()
+    notes: list[str] = field(default_factory=list)
+    samples: pd.DataFrame | None = None  # their annotations
+    start: int = 0  # no line before this one is data
+    n_rows: int | None = None
+
+    def check_rows(self, found: int) -> None:
+        if self.n_rows not in (None, found):
+            raise InputError(
+                f"its second line promises {self.n_rows} rows, and it holds {found}; fetch it "
+                "again if it was cut short, or correct that line"
+            )
+
+
+def recognise(cells: Cells, header: int | None) -> Format:
+    """The format that a file's first rows show, unless `header` overrules it."""
+    form = _geo(cells) or _gct(cells) or _star(cells.head)
+    if form is None or header not in (None, form.header):
+        return Format(cells.head, cells.header or header)
+    return form
+
+
+def about_genes(names: list[str], id_column: int | None) -> list[int]:
+    """The columns that, by their names, describe a gene and are no sample."""
+    names = [name.lower() for name in names]
+    others = [j for j in range(len(names)) if j != id_column]
+    for measures in _MEASURES:
+        if set(measures) <= set(names):
+            return [j for j in others if names[j] != measures[-1]]
+    found = [j for j in others if _ABOUT_A_GENE.fullmatch(names[j])]
+    # Among other measurements, of fish say, a length is data.
+    of_genes = found and id_column is not None and _GENE.fullmatch(names[id_column])
+    placed = any(map(_LOCUS.fullmatch, names))
+    return found if (of_genes or placed) and found != others else []
+
+
+def _geo(cells: Cells) -> Format | None:
+    """A series matrix, or a data set in SOFT."""
+    head = cells.head
+    if not any(re.match(r"!(Series|Sample|dataset|Database)_", row[0]) for _, row in head[:9]):
+        return None
+    table = [(line, row) for line, row in head if not row[0].startswith(COMMENT)]
+    if len(table) < 2:
+        raise InputError(
+            "this GEO file holds no values, as is usual for sequencing; the counts are among the "
+            "series' supplementary files"
+        )
+    line, names = table[0]
+    about: dict[str, dict[str, str]] = {}
+    for _, (title, *row) in head:
+        if title.startswith("!Sample_"):
+            for sample, cell in zip(names[1:], row, strict=False):
+                key = title.removeprefix("!Sample_")
+                if key.startswith("characteristics") and ": " in cell:  # in any order by sample
+                    key, cell = cell.split(": ", 1)
+                if cell:
+                    about.setdefault(key, {}).setdefault(sample, cell)
+    samples = [name for name in names[1:] if name.startswith("GSM")] or names[1:]
+    others = sorted({j for j, name in enumerate(names) if name} - {*map(names.index, samples)})
+    note = "Read as a GEO file; what it says of the samples is no data."
+    table = [(number, row) for number, row in table if not TABLE_END.match(row[0])]
+    return Format(table, line, 1, others, [note], pd.DataFrame(about, samples))
+
+
+def _gct(cells: Cells) -> Format | None:
+    top = next((i for i, (_, r) in enumerate(cells.head[:9]) if r[0] in ("#1.2", "#1.3")), None)
+    if top is None or len(cells.head) < top + 4:
+        return None
+    sizes = " ".join(cells.head[top + 1][1]).split()
+    if len(sizes) not in (2, 4) or not all(map(is_whole, sizes)):
+        raise InputError(f"line {cells.head[top + 1][0]} of a GCT file must give the table's size")
+    n_rows, n_columns, beside, above = map(int, [*sizes, 1, 0][:4])
+    while len(cells.head) < top + above + 30 and cells.look_further():
+        pass
+    (line, names), *rest = cells.head[top + 2 :]
+    samples = [tidy(name) for name in names[1 + beside :] if name]
+    if len(samples) != n_columns:
+        raise InputError(
+            f"its second line promises {n_columns} samples, and its header names {len(samples)}; "
+            "correct that line"
+        )
+    about = {row[0]: pd.Series(row[1 + beside :][:n_columns]) for _, row in rest[:above]}
+    note = f"Read as GCT {cells.head[top][1][0][1:]}; its annotations are no data."
+    return Format(
+        [(line, names), *rest[above:]],
+        line,
+        1,
+        range(1, 1 + beside),
+        [note],
+        pd.DataFrame(about, range(n_columns)).set_axis(samples),
+        rest[above - 1][0] + 1 if 0 < above <= len(rest) else 0,
+        n_rows,
+    )
+
+
+def _star(head: list[Row]) -> Format | None:
+    """STAR counts one sample three ways, and its unmapped reads are the same in each."""
+    name, *counts = (cell for cell in head[0][1] if cell)
+    if name != "N_unmapped":
+        return None
+    if len(counts) != 3 or len(set(counts)) > 1:
+        return Format(head, 0, 1)
+    note = "Read STAR's unstranded counts; those by strand are --variables 3 and --variables 4."
+    return Format(head, 0, 1, (2, 3), [note])
