@@ -24,14 +24,15 @@ _ENDING = "(id|name|no|nr|num|number|index|key|label)?"
 _ROLES = {
     "slide": f"(slide|section|library){_ENDING}",
     "sample": "(brain|tissue)?(slide|section|library|sample|slice|specimen|patient|donor|subject"
-    f"|mouse|animal|batch|replicate|dataset|image|fov|roi|core|well|bregma|origident)s?{_ENDING}",
+    f"|mouse|animal|replicate|core|bregma|origident)s?{_ENDING}",
+    "tile": f"(batch|dataset|image|fov|roi|tile|well){_ENDING}",  # these may be parts of one tissue
     "class": ".*(type|class|clust|label|annot|leiden|louvain|lineage|population|domain|layer|niche"
     "|truth|phase|intissue).*",
 }
 
 
 def role(name: object) -> str | None:
-    """Whether a column is named like a ``"slide"``, a ``"sample"`` or a ``"class"`` of sites."""
+    """Whether a column is named like a slide, a sample, a tile or a class of sites."""
     letters = re.sub(r"[\W_]", "", str(name).lower())
     return next((role for role, names in _ROLES.items() if re.fullmatch(names, letters)), None)
 

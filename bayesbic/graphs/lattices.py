@@ -78,24 +78,23 @@ def are_superposed(points: np.ndarray) -> bool:
 
 
 def _period(tree: Any) -> float:
-    """The shortest step that leads on from site to site in a line; 0 if sites are scattered."""
+    """The shortest step of a lattice that most sites lie on; 0 if they are scattered."""
     if tree.n < 20:
         return 0.0
     sites = tree.data[np.random.default_rng(0).permutation(tree.n)[:300], None]
     lengths, others = tree.query(sites[:, 0], min(37, tree.n))  # reaches past 10 slides' sites
     steps = tree.data[others] - sites
+    # By chance, a scattered site lies this near a given point once in about 15 times.
+    slack = lengths * np.minimum(0.15, 0.26 / np.sqrt(np.arange(lengths.shape[1]) + 1))
 
-    def repeats(*multiples: float) -> np.ndarray:
-        misses = np.array([tree.query(sites + times * steps)[0] for times in multiples])
-        return (misses < 0.05 * lengths).sum(axis=0) >= 3
-
-    repeated = repeats(-2, -1, 2, 3)
-    share = repeated.any(axis=1).mean()
-    # Along a line of close sites any step seems to repeat, and uneven multiples show how often.
-    if share < 0.5 or share - repeats(-1.71, -0.62, 1.62, 2.71).any(axis=1).mean() < 0.5:
-        return 0.0
-    shortest = np.where(repeated, lengths, np.inf).min(axis=1)
-    return float(np.quantile(shortest[np.isfinite(shortest)], 0.01))
+    # On a lattice, the step to a neighbour leads on to more sites, and does so in two directions.
+    misses = np.array([tree.query(sites + times * steps)[0] for times in (-2, -1, 2, 3)])
+    repeated = (misses < slack).sum(axis=0) >= 3
+    first = np.arange(len(sites)), repeated.argmax(axis=1)
+    along = np.abs(np.einsum("ijk,ik->ij", steps, steps[first]))
+    across = along < 0.8 * lengths * lengths[first][:, None]
+    periods = lengths[first][(repeated & across).any(axis=1)]
+    return float(np.quantile(periods, 0.02)) if len(periods) > len(sites) / 3 else 0.0
 
 
 def _within(points: np.ndarray, reach: float) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesbic.errors import InputError
 from bayesbic.graphs import lattices
-from bayesbic.graphs.columns import role
+from bayesbic.graphs.columns import AXIS_NAMES, role
 from bayesbic.graphs.places import Places
 
 _FEWEST = 10  # sites on a slide that nobody named as one
@@ -34,12 +34,12 @@ def find_slides(
                 slide = _crossed(slide, values)
                 used.append(f"the column {str(name)!r}")
     if slides is None and not places.on_globe:  # there is one globe, whatever the samples
-        for source, values in _samples(places.columns, parts):
-            if _are_slides(places.points, slide, values):
+        for source, values, tiles in _samples(places.columns, parts):
+            if _are_slides(places.points, slide, values, tiles):
                 slide = _crossed(slide, values)
                 used.append(source)
         for advice, values in _in_runs(places.columns):
-            if _are_slides(places.points, slide, values):
+            if _are_slides(places.points, slide, values, tiles=True):
                 raise InputError(f"{advice} if they are slides, or else --slide none")
     if any(lattices.are_superposed(places.points[sites]) for sites in members(slide)):
         raise InputError(
@@ -72,23 +72,25 @@ def given_slides(columns: pd.DataFrame, slides: Any) -> np.ndarray:
     return slide
 
 
-def _samples(columns: pd.DataFrame, parts: np.ndarray | None) -> Iterator[tuple[str, np.ndarray]]:
-    """Groups of sites that say they are samples, and where they come from."""
+def _samples(
+    columns: pd.DataFrame, parts: np.ndarray | None
+) -> Iterator[tuple[str, np.ndarray, bool]]:
+    """Groups that say they are samples: their source, and whether they may adjoin as tiles do."""
     for name, column in columns.items():
-        if role(name) == "sample":
-            yield f"the column {str(name)!r}", _codes(column)
+        if role(name) in ("sample", "tile"):
+            yield f"the column {str(name)!r}", _codes(column), role(name) == "tile"
     if columns.index.inferred_type == "string":
         # Tools that merge runs put the run's name before a barcode, or its number after an id.
         ids = columns.index
         if ids[:_FEWEST].str.contains("[ACGT]{12}").all():
             added = ids.str.replace("[ACGT]{12,}", "", regex=True)
-            yield "what is added to the barcodes", _codes(added)
+            yield "what is added to the barcodes", _codes(added), False
         elif ids[:_FEWEST].str.contains("-").all():
             suffixes = _codes(ids.str.replace(".*-", "", regex=True))
             if suffixes.max() ** 2 < len(ids):
-                yield "the ids' suffixes", suffixes
+                yield "the ids' suffixes", suffixes, True
     if parts is not None:
-        yield "the graph's unconnected parts", parts
+        yield "the graph's unconnected parts", parts, True
 
 
 def _in_runs(columns: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
@@ -96,7 +98,7 @@ def _in_runs(columns: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
     groups = {
         f"the values of {str(name)!r} overlap in space; give --slide {name}": column
         for name, column in columns.items()
-        if role(name) is None
+        if role(name) is None and str(name).lower() not in AXIS_NAMES
     }
     if columns.index.inferred_type == "string":
         advice = "the ids' prefixes overlap in space; put them in a column for --slide"
@@ -107,35 +109,37 @@ def _in_runs(columns: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
             yield advice, values
 
 
-def _are_slides(points: np.ndarray, slide: np.ndarray, values: np.ndarray) -> bool:
-    """Whether these groups overlap on some slide, and are not the parts of one lattice."""
+def _are_slides(points: np.ndarray, slide: np.ndarray, values: np.ndarray, tiles: bool) -> bool:
+    """Whether these groups get in each other's way on some slide."""
     if not values.any() or _FEWEST * (values.max() + 1) > len(values):
         return False
     return any(
-        _overlap(points[sites], groups) and not _share_a_lattice(points[sites], groups)
+        _overlap(points[sites], groups, tiles)
         for sites in members(slide)
         if (groups := _codes(values[sites])).any()
     )
 
 
-def _overlap(points: np.ndarray, groups: np.ndarray) -> bool:
-    """Whether a site's nearest is about as often of another group as its 24th nearest.
-
-    Where groups only touch, the chance of crossing a border grows with the distance.
-    """
-    some = np.random.default_rng(0).permutation(len(points))[:20_000]
-    ranks = [1, 2, min(25, len(points) // 2 + 1)]  # a site that shares its position may be 2nd
-    others = lattices.search_tree(points).query(points[some], ranks)[1]
+def _overlap(points: np.ndarray, groups: np.ndarray, tiles: bool) -> bool:
+    """Whether the groups overlap or, unless they are `tiles` or share a lattice, touch."""
+    some = np.random.default_rng(0).permutation(len(points))[:50_000]
+    far = min(25, len(points) // 2 + 1)
+    distances, others = lattices.search_tree(points).query(points[some], [1, 2, far])
     crossed = groups[others] != groups[some, None]
-    return crossed[:, :2].any(axis=1).sum() >= max(5, 0.6 * crossed[:, 2].sum())
-
-
-def _share_a_lattice(points: np.ndarray, groups: np.ndarray) -> bool:
-    """Whether the sites fill one lattice, and not each group a wider lattice of its own."""
-    if np.isnan(spacing := lattices.even_spacing(points)):
+    mixed = crossed[:, :2].any(axis=1)  # a site that shares its position may come second itself
+    own = np.array([_spacing(points[sites]) for sites in members(groups)])
+    if np.isfinite(own).all():  # lattices overlap if one has sites between another's
+        return (mixed & (distances[:, 1] < 0.75 * own[groups[some]])).sum() >= 3
+    if np.isfinite(lattices.even_spacing(points)):
         return False
-    own = (points[sites] for sites in members(groups))
-    return not all(lattices.even_spacing(part) > 1.2 * spacing for part in own)
+    # Where groups only touch, a site's 24th nearest is across the border far more often.
+    return mixed.sum() >= max(5, 0.6 * crossed[:, 2].sum()) if tiles else crossed.any()
+
+
+def _spacing(points: np.ndarray) -> float:
+    """That of a lattice; NaN for scattered sites, and for a single row of a plane."""
+    spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[:2]
+    return lattices.even_spacing(points) if spreads[-1] > 0.02 * spreads[0] else np.nan
 
 
 def _crossed(slide: np.ndarray, values: np.ndarray) -> np.ndarray:
