@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import zlib
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,13 @@ from bayesbic import graphs, io
 from bayesbic.cli.options import PREPROCESSING_OPTIONS, READING_OPTIONS, given, settings
 from bayesbic.errors import InputError
 from bayesbic.fitting.registry import family, option_names
-from bayesbic.io.annotated import spatial_graph
+from bayesbic.graphs.ids import count
+from bayesbic.io.annotated_graphs import spatial_graph
+from bayesbic.io.files import open_text
 from bayesbic.io.objects import is_anndata
+from bayesbic.io.positions import PositionFile, on_tissue, read_position_file
 from bayesbic.io.reading import Source, read_source
+from bayesbic.io.records import has_ids
 
 _JOINING = ("count_from", "encoding")
 
@@ -40,32 +45,26 @@ def load(args: Namespace, model: str, learned: io.Preprocessing | None = None) -
     """
     entry = family(model)
     mask = None if args.mask is None else io.read_mask(args.mask)
-    source = read_source(
-        args.data,
-        grid=args.grid,
-        neighbours=args.neighbours,
-        mask=mask,
-        **given(args, READING_OPTIONS),
-    )
+    options = given(args, READING_OPTIONS) | given(args, ("grid", "neighbours"))
+    source = _read_file(read_source, args.data, mask=mask, **options)
     takes = option_names(entry.build)  # only now: this loads PyMC, and bad files need not wait
     is_field = "graph" in takes
-    data, notes = source.data, []
-    # AnnData holds observations in rows, as fields do and matrices of features do not.
-    if is_anndata(data) and not is_field and not args.transpose:
-        notes.append("The AnnData's variables are the rows, and its observations the columns.")
-    if args.transpose:
-        if source.grid is not None and is_field:
-            raise InputError("--transpose would take an image's pixels off its grid; leave it out")
-        data = (io.as_table(data) if is_field else io.as_matrix(data)).T
+    data, notes = _turned(source, bool(args.transpose), is_field)
 
     grid = None
     if args.grid is not None and source.grid is None:
         grid = graphs.grid(args.grid, args.neighbours, mask)
-        if is_field:
-            data, grid = io.as_sites(data, grid)
+        data, grid = io.as_sites(data if is_field else io.as_matrix(data).T, grid)
+        data = data if is_field else data.T
+    sites = _sites(args, source, data, is_field)
+    if off := int((~sites.kept).sum()):
+        notes.append(f"Left out {count(off, 'spot')} off the tissue, whose in_tissue is 0.")
+        if is_anndata(data):
+            data = data[sites.kept].copy()
         else:
-            data, grid = io.as_sites(io.as_matrix(data).T, grid)
-            data = data.T
+            data = data[sites.kept] if is_field else data.T[sites.kept].T
+    graph = _graph(args, source, grid, sites, is_field)
+
     if steps := given(args, PREPROCESSING_OPTIONS):
         learned = io.Preprocessing.learn(data, features="columns" if is_field else "rows", **steps)
     if learned is not None:
@@ -73,8 +72,6 @@ def load(args: Namespace, model: str, learned: io.Preprocessing | None = None) -
     table = io.as_table(data) if is_field else io.as_matrix(data)
 
     options = settings(args)
-    sites = table.index if is_field else table.columns
-    graph = _graph(args, source, grid, sites, is_field)
     if is_field:
         options["graph"] = graph
         if graph is None:
@@ -83,15 +80,64 @@ def load(args: Namespace, model: str, learned: io.Preprocessing | None = None) -
         if "column_graph" not in takes:
             raise InputError(f"{model} takes no graph; leave out --grid, --edges and --positions")
         options["column_graph"] = graph
-    options |= _from_files(args, table, model, takes)
+    rows, columns = (sites, _whole(table.columns)) if is_field else (_whole(table.index), sites)
+    options |= _from_files(args, rows, columns, grid if is_field else None, model, takes)
 
     read = [table, *options.values()]
     notes = [*notes, *(note for item in read for note in _notes(item))]
     return Inputs(table, options, notes, learned, source.anndata)
 
 
+def _turned(source: Source, transpose: bool, is_field: bool) -> tuple[Any, list[str]]:
+    """The data the way round that the model takes them, or with `transpose` the other way."""
+    data = source.data
+    if is_anndata(data):  # it holds observations in rows, as fields do and matrices do not
+        if transpose:
+            return (io.as_table(data) if is_field else io.as_matrix(data)).T, []
+        note = "The AnnData's variables are the rows, and its observations the columns."
+        return data, [] if is_field else [note]
+    if transpose and is_field and source.grid is not None:
+        raise InputError("--transpose would take an image's pixels off its grid; leave it out")
+    if not (is_field and source.features_in_rows):
+        return data.T if transpose else data, []
+    if transpose:
+        return data, ["With --transpose, the file's features are the sites."]
+    return data.T, ["The file's columns are the sites, and its features the variables."]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The ids along one side of the data as they were read, and which of them are fitted."""
+
+    ids: pd.Index
+    kept: np.ndarray
+    positions: PositionFile | None = None
+
+    def part(self, graph: graphs.Graph) -> graphs.Graph:
+        return graph if self.kept.all() else graph.subgraph(self.kept)
+
+
+def _whole(ids: pd.Index) -> _Side:
+    return _Side(ids, np.ones(len(ids), bool))
+
+
+def _sites(args: Namespace, source: Source, data: Any, is_field: bool) -> _Side:
+    """A field's rows or a matrix's columns, with their positions. Those off the tissue go."""
+    ids = data.obs_names if is_anndata(data) else data.index if is_field else data.columns
+    kept, positions = np.ones(len(ids), bool), None
+    if source.anndata is not None and ids.equals(source.anndata.obs_names):
+        kept &= on_tissue(source.anndata.obs)
+    if args.positions is not None:
+        options = given(args, ("slide", *_JOINING, "decimal"))
+        positions = _read_file(read_position_file, args.positions, ids, **options)
+        kept &= on_tissue(positions.table)
+    if not kept.any():
+        raise InputError("no spot is on the tissue: in_tissue is 0 for them all")
+    return _Side(ids, kept, positions)
+
+
 def _graph(
-    args: Namespace, source: Source, grid: graphs.Graph | None, sites: pd.Index, is_field: bool
+    args: Namespace, source: Source, grid: graphs.Graph | None, sites: _Side, is_field: bool
 ) -> graphs.Graph | None:
     """The one graph that the options, or else the data's own file, give."""
     ways = list(given(args, ("grid", "edges", "positions", "spatial")))
@@ -102,21 +148,23 @@ def _graph(
     if args.mask is not None and grid is None and source.grid is None:
         raise InputError("--mask needs an image or a --grid")
     geometry = given(args, ("slide", "neighbours", "radius"))
-    if args.positions is not None:
-        return io.read_positions(args.positions, sites, **geometry, **given(args, _JOINING))
+    if sites.positions is not None:
+        return sites.positions.graph(args.neighbours, args.radius, kept=sites.kept)
     if source.anndata is not None and (args.spatial or (is_field and not ways)):
-        found = spatial_graph(source.anndata, args.spatial, **geometry)
-        if found is not None and not sites.equals(source.anndata.obs_names):
+        on_obs = sites.ids.equals(source.anndata.obs_names)
+        kept = sites.kept if on_obs else None
+        found = spatial_graph(source.anndata, args.spatial, **geometry, kept=kept)
+        if found is not None and not on_obs:
             raise InputError("the AnnData's graph is on its observations; leave out --transpose")
         return found
     if args.edges is not None:
         _refuse_unused(geometry, ())
-        return io.read_edges(args.edges, sites, **given(args, _JOINING))
+        return _read_edges(args, args.edges, sites)
     if grid is None and source.grid is not None:
         on_pixels = is_field or (args.transpose and args.grid is not None)
         grid = source.grid if on_pixels else None
     _refuse_unused(geometry, () if grid is None else ("neighbours",))
-    return grid
+    return None if grid is None else sites.part(grid)
 
 
 def _refuse_unused(geometry: dict[str, Any], used: Collection[str]) -> None:
@@ -125,35 +173,87 @@ def _refuse_unused(geometry: dict[str, Any], used: Collection[str]) -> None:
 
 
 def _from_files(
-    args: Namespace, table: pd.DataFrame, model: str, takes: Collection[str]
+    args: Namespace,
+    rows: _Side,
+    columns: _Side,
+    grid: graphs.Graph | None,
+    model: str,
+    takes: Collection[str],
 ) -> dict[str, Any]:
     """The model's options that come as files, each joined to the table by id."""
-    readers: dict[str, tuple[str, Any, pd.Index]] = {
-        "labels": ("labels", io.read_labels, table.index),
-        "exposure": ("exposure", _read_exposure, table.index),
-        "covariates": ("covariates", io.read_columns, table.columns),
-        "row_edges": ("row_graph", io.read_edges, table.index),
+
+    def labels(path: Path) -> pd.Series:
+        options = given(args, _JOINING)
+        return _read_file(io.read_labels, Path(path), rows.ids, grid=grid, **options)[rows.kept]
+
+    readers: dict[str, tuple[str, Callable[[Path], Any]]] = {
+        "labels": ("labels", labels),
+        "exposure": ("exposure", lambda path: _exposure(_read_columns(args, path, rows), path)),
+        "covariates": ("covariates", lambda path: _read_columns(args, path, columns)),
+        "row_edges": ("row_graph", lambda path: _read_edges(args, path, rows)),
     }
     found = {}
     for flag, path in given(args, readers).items():
-        name, reader, index = readers[flag]
+        name, reader = readers[flag]
         if name not in takes:
             raise InputError(f"{model} has no option --{flag.replace('_', '-')}")
-        found[name] = reader(path, index, **given(args, _JOINING))
+        found[name] = reader(path)
     start = getattr(args, "start", None)
     if start is not None and (Path(start).suffix or Path(start).is_file()):
-        found["start"] = io.read_labels(start, table.index, **given(args, _JOINING))
+        found["start"] = labels(start)
     return found
 
 
-def _read_exposure(path: Path, index: pd.Index, **joining: Any) -> pd.Series:
-    columns = io.read_columns(path, index, **joining)
-    if "exposure" not in columns and columns.shape[1] != 1:
+def _read_edges(args: Namespace, path: Path, side: _Side) -> graphs.Graph:
+    return side.part(
+        _read_file(io.read_edges, path, side.ids, **given(args, (*_JOINING, "decimal")))
+    )
+
+
+def _read_columns(args: Namespace, path: Path, side: _Side) -> pd.DataFrame:
+    options = given(args, (*_JOINING, "decimal"))
+    if has_ids(side.ids) and args.count_from is None:  # spots off the tissue need no line
+        return _read_file(io.read_columns, path, side.ids[side.kept], **options)
+    return _read_file(io.read_columns, path, side.ids, **options)[side.kept]
+
+
+def _exposure(columns: pd.DataFrame, path: Path) -> pd.Series:
+    named = [name for name in columns if str(name).lower() == "exposure"]
+    if not named and columns.shape[1] != 1:
         raise InputError(f"{path}: cannot tell which column to use; name it exposure")
-    exposure = columns["exposure"] if "exposure" in columns else columns.iloc[:, 0]
+    exposure = columns[named[0]] if named else columns.iloc[:, 0]
     if exposure.dtype != np.float64:
         raise InputError(f"{path}: the exposure {exposure.iloc[0]!r} is not a number")
     return exposure
+
+
+def _read_file[T](reader: Callable[..., T], path: Path, *ids: pd.Index, **options: Any) -> T:
+    """Read one of a command's files, which share one ``--encoding`` and one ``--decimal``.
+
+    Either may be meant for another file, so each holds only where it can.
+    """
+    if "encoding" in options and _is_utf8(path):
+        del options["encoding"]
+    try:
+        return reader(path, *ids, **options)
+    except InputError as error:
+        misread = "not a number" in str(error) and path.is_file()  # a pipe is read only once
+        if options.pop("decimal", None) is None or not misread:
+            raise
+        try:
+            return reader(path, *ids, **options)
+        except InputError as other:
+            raise (error if "--decimal" in str(other) else other) from None
+
+
+def _is_utf8(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with open_text(path) as (text, _):
+            return not any("\0" in line for line in text)  # UTF-16 may have no other sign
+    except (ValueError, OSError, EOFError, zlib.error):  # the reader will say what is wrong
+        return False
 
 
 def _notes(item: Any) -> tuple[str, ...]:

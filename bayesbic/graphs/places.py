@@ -76,7 +76,7 @@ def _array_cells(table: pd.DataFrame) -> np.ndarray | None:
         if set(pair) <= set(names):
             both = [table.iloc[:, names.index(name)].astype(object) for name in pair]
             cells = np.column_stack([pd.to_numeric(axis, errors="coerce") for axis in both])
-            # With no odd row and no odd column, they are a square lattice counted in twos.
-            if lattices.is_chequered(cells) and np.ptp(cells % 2, axis=0).any():
+            rows = np.unique(cells[:, 1])  # all even, they are a square lattice's, counted in twos
+            if lattices.is_chequered(cells) and (len(rows) == 1 or np.ptp(rows % 2)):
                 return cells.astype(float)
     return None

@@ -15,7 +15,7 @@ from bayesbic.graphs import Graph
 from bayesbic.graphs.ids import count
 from bayesbic.io.arrays import is_array_file, read_array
 from bayesbic.io.files import listed, reading
-from bayesbic.io.numbers import is_gap, is_word
+from bayesbic.io.numbers import is_gap, is_number, is_word
 from bayesbic.io.objects import noting
 from bayesbic.io.records import Records, has_ids, is_pixels, join, read_records
 
@@ -99,7 +99,7 @@ def read_columns(
         columns = {}
         for place in places:
             text = records.text(place)
-            if 2 * sum(map(is_word, text[:200])) > len(text[:200]):
+            if sum(map(is_word, text[:200])) > sum(map(is_number, text[:200])):
                 # "none" may well be a level, as of a treatment.
                 levels = np.where(np.isin(text, ("", "NA", "NaN", "#N/A")), None, text)
                 columns[names[place] or place] = _one_spelling(levels[rows], path, notes)

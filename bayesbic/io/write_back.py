@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayesbic.errors import InputError
+from bayesbic.io.positions import on_tissue
 from bayesbic.results.views import labels
 
 
@@ -18,10 +20,16 @@ def annotate(adata: Any, result: xr.DataTree, key: str = "bayesbic") -> Any:
     probability in ``obsm[key]``, and in ``var`` each class's mean, if the fit was on the
     variables themselves. Biclusters give one column of probabilities each, in both ``obs`` and
     ``var``. What the fit left out gets NaN, and an earlier result under this key is replaced.
+
+    A view becomes an AnnData of its own. That of a backed file cannot, so a copy is returned.
     """
+    if adata.is_view and adata.isbacked:
+        adata = adata.to_memory()
     tables = (_of_field if result.attrs["kind"] == "field" else _of_biclusters)(adata, result)
     if tables["obs"] is None:
         raise InputError("the result and the AnnData share no observation's id")
+    if adata.is_view:
+        adata.obs = adata.obs.copy()  # so that nothing below reaches the AnnData that it shows
     adata.obsm.pop(key, None)
     if (each := tables.pop("obsm", None)) is not None:
         adata.obsm[key] = each.to_numpy()
@@ -45,8 +53,8 @@ def _of_field(adata: Any, result: xr.DataTree) -> dict[str, pd.DataFrame | None]
     chosen = pd.DataFrame({"label": names, "probability": found.iloc[:, 1].to_numpy()}, found.index)
     profile = result["labels"].to_dataset().get("profile")
     return {
-        "obs": _joined(chosen, adata.obs_names),
-        "obsm": _joined(found.iloc[:, 2:], adata.obs_names),
+        "obs": _on_obs(chosen, adata),
+        "obsm": _on_obs(found.iloc[:, 2:], adata),
         "var": None if profile is None else _joined(profile.to_pandas().T, adata.var_names),
     }
 
@@ -59,11 +67,19 @@ def _of_biclusters(adata: Any, result: xr.DataTree) -> dict[str, pd.DataFrame | 
         (sides, sides[::-1]),
         key=lambda pair: _shared(pair[0], adata.var_names) + _shared(pair[1], adata.obs_names),
     )
-    return {"obs": _joined(obs, adata.obs_names), "var": _joined(var, adata.var_names)}
+    return {"obs": _on_obs(obs, adata), "var": _joined(var, adata.var_names)}
 
 
 def _shared(table: pd.DataFrame, names: pd.Index) -> int:
     return int(table.index.map(str).isin(names).sum())
+
+
+def _on_obs(table: pd.DataFrame, adata: Any) -> pd.DataFrame | None:
+    """As `_joined`; but a fit of the spots on the tissue is placed even if barcodes repeat."""
+    spots = np.flatnonzero(on_tissue(adata.obs))
+    if not table.index.map(str).equals(adata.obs_names[spots]):
+        return _joined(table, adata.obs_names)
+    return table.set_axis(spots).reindex(range(adata.n_obs)).set_axis(adata.obs_names)
 
 
 def _joined(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame | None:

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
-from bayesbic import io
+from bayesbic import InputError, graphs, io
 from bayesbic.cli import COMMANDS, inputs
 from bayesbic.cli.parsing import parse
 
@@ -18,9 +19,9 @@ def load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TABLE.to_csv("data.csv")
 
-    def load(arguments, takes, learned=None):
+    def load(arguments, takes, learned=None, data="data.csv"):
         monkeypatch.setattr(inputs, "option_names", lambda builder: takes.split())
-        args = parse(["fit", "plaid", "data.csv", *arguments.split()], COMMANDS)
+        args = parse(["fit", "plaid", data, *arguments.split()], COMMANDS)
         return inputs.load(args, "plaid", learned)
 
     return load
@@ -51,3 +52,60 @@ def test_a_field_takes_labels_and_exposures_on_its_rows(load):
 def test_new_data_go_through_the_preprocessing_of_the_fit(load):
     learned = io.Preprocessing.learn(TABLE + 7, features="columns", pca=1)
     pd.testing.assert_frame_equal(load("", "graph", learned).table, learned.apply(TABLE))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("which", [(0,), (1,), (0, 1)])
+def test_an_encoding_is_for_the_files_that_need_it(load, encoding, which):
+    files = TABLE.rename(index={"z": "zé"}).to_csv(), "site,label\nzé,côte\n"
+    for place, name in enumerate(("data.csv", "known.csv")):
+        Path(name).write_text(files[place], encoding if place in which else "utf-8")
+    found = load(f"--labels known.csv --encoding {encoding}", "graph labels")
+    assert found.options["labels"].dropna().to_dict() == {"zé": "côte"}
+
+
+@pytest.mark.parametrize(("mark", "first"), [(".", 1200), (",", 1.2)])
+def test_the_advice_to_name_the_decimal_mark_works(load, mark, first):
+    Path("effort.csv").write_text('site,exposure\nx,"1,200"\ny,"2,200"\nz,"3,200"\n')
+    with pytest.raises(InputError, match="--decimal"):
+        load("--exposure effort.csv", "graph exposure")
+    found = load(f"--exposure effort.csv --decimal {mark}", "graph exposure")
+    assert found.options["exposure"]["x"] == first
+    np.testing.assert_allclose(found.table, TABLE)
+
+
+def test_the_datas_decimal_comma_does_not_break_a_plain_file(load):
+    TABLE.to_csv("data.csv", sep=";", decimal=",")
+    Path("effort.csv").write_text("site,exposure\nx,1.5\ny,2.125\nz,3\n")
+    found = load("--exposure effort.csv --decimal ,", "graph exposure")
+    assert found.options["exposure"].tolist() == [1.5, 2.125, 3]
+
+
+def test_a_picture_of_labels_must_fit_the_grid(load):
+    np.save("mask.npy", [[1, 0, 1], [1, 1, 1]])
+    np.save("known.npy", [[1, 2, 3], [0, 0, 4]])
+    arguments = "--transpose --labels known.npy --grid"
+    found = load(f"{arguments} 2x3 --mask mask.npy", "graph labels")
+    assert found.options["labels"].dropna().to_dict() == {"a": "1", "c": "3", "f": "4"}
+    with pytest.raises(InputError, match="grid is 3x2"):
+        load(f"{arguments} 3x2", "graph labels")
+
+
+@pytest.mark.parametrize("way", ["", "--positions places.csv", "--edges edges.csv", "--grid 2x3"])
+def test_spots_off_the_tissue_are_left_out_of_everything(load, way):
+    on = np.array([1, 0, 1, 1, 1, 1], bool)
+    cells = np.argwhere(np.ones((2, 3)))
+    spots = pd.DataFrame(cells, TABLE.columns, ["y", "x"]).assign(in_tissue=on.astype(int))
+    spots.to_csv("places.csv")
+    graphs.from_positions(spots).to_frame().to_csv("edges.csv", index=False)
+    obs = spots[[] if "positions" in way else ["in_tissue"]]
+    anndata.AnnData(TABLE.T.to_numpy(), obs, obsm={"spatial": cells}).write_h5ad("a.h5ad")
+    Path("known.csv").write_text("site,label\nb,glass\nc,cortex\n")
+    pd.Series(range(5), TABLE.columns[on], name="exposure").to_csv("effort.csv")
+    files = "--labels known.csv --exposure effort.csv --pca 1"
+    found = load(f"{way} {files}", "graph labels exposure", data="a.h5ad")
+    np.testing.assert_allclose(found.table, io.preprocess(TABLE.T[on], features="columns", pca=1))
+    assert found.options["graph"].degrees.tolist() == [1, 1, 2, 2, 2]
+    assert found.options["labels"].dropna().to_dict() == {"c": "cortex"}
+    assert found.options["exposure"].tolist() == [0, 1, 2, 3, 4]
+    assert list(load(way, "column_graph", data="a.h5ad").table) == list("acdef")

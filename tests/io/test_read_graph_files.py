@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesbic import InputError, io
+from bayesbic import InputError, graphs, io
 
 SITES = pd.Index(["spot a", "007", "NA", "d"])
 PATH = np.eye(4, k=1) + np.eye(4, k=-1)
@@ -140,8 +140,8 @@ def test_positions_on_slides_and_missing_ones(saved):
 
 
 def test_labels_may_be_partial_and_keep_their_names(saved):
-    labels = io.read_labels(saved("site,label\nd,01\nNA,Nonet\n007,NA\n"), SITES)
-    assert labels.fillna("-").tolist() == ["-", "-", "Nonet", "01"]
+    labels = io.read_labels(saved("site,label\nd,01\nNA,Na+\n007,NA\n"), SITES)
+    assert labels.fillna("-").tolist() == ["-", "-", "Na+", "01"]
     with pytest.raises(InputError, match="line 3 names 'e'"):
         io.read_labels(saved("site,label\nd,1\ne,2\n"), SITES)
     with pytest.raises(InputError, match="second time"):
@@ -158,3 +158,90 @@ def test_covariates_keep_numbers_and_words_apart(saved):
     text = "sample,Age,batch\nd,4,x\nNA,3,y\n007,2,x\nspot a,1,y\n"
     columns = io.read_columns(saved(text), SITES)
     assert columns.to_dict("list") == {"Age": [1, 2, 3, 4], "batch": list("yxyx")}
+
+
+def test_names_that_differ_in_case_are_one_class_and_some_words_are_none(saved):
+    index = pd.Index([f"s{i}" for i in range(9)])
+    names = [
+        "Tumour",
+        "tumour",
+        "tumour",
+        "None",
+        "-",
+        "Unknown",
+        "unassigned",
+        "T  cell",
+        "t cell",
+    ]
+    labels = io.read_labels(saved(pd.Series(names, index, name="label").to_csv()), index)
+    assert labels.fillna("").tolist() == [*["tumour"] * 3, *[""] * 4, *["T  cell"] * 2]
+    assert any("'Tumour' as 'tumour'" in note for note in labels.attrs["notes"])
+    assert io.read_labels(saved("d,+\nNA,-\n"), SITES).dropna().tolist() == ["-", "+"]
+    levels = io.read_columns(saved("id,drug\nspot a,none\n007,Dex\nNA,dex\nd,\n"), SITES)
+    assert levels["drug"].fillna("").tolist() == ["none", "Dex", "Dex", ""]
+
+
+def test_only_a_list_that_has_some_edges_both_ways_gets_a_note(saved):
+    assert io.read_edges(saved("source,target\nd,NA\nNA,d\n"), SITES[2:]).notes == ()
+    notes = io.read_edges(saved("source,target\nd,NA\nNA,d\n007,d\n"), SITES[1:]).notes
+    assert notes == ("1 one-way edge was made symmetric.",)
+
+
+@pytest.mark.parametrize(
+    "names", [list("abcdef"), [3, 10, 7, 0, 1, 20], [0, 1, 2], [1, 2, 3, 4, 5]]
+)
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda matrix: matrix.to_csv(),
+        lambda matrix: matrix.iloc[::-1].to_csv(index_label="id", sep=";", decimal=","),
+        lambda matrix: matrix.to_csv(sep=" ", index_label=False, quoting=1),
+        lambda matrix: matrix.add_prefix("X" * isinstance(matrix.index[0], np.integer)).to_csv(),
+        lambda matrix: matrix.where(np.triu(matrix) > 0).to_csv(),
+    ],
+    ids=["pandas", "other order", "write.table", "write.csv", "upper half"],
+)
+def test_an_adjacency_matrix_is_read_as_one(saved, names, write):
+    upper = np.triu(np.random.default_rng(0).integers(0, 3, (len(names),) * 2) / 2, 1)
+    upper[0, 1] = 1.5
+    matrix = pd.DataFrame(upper + upper.T, names, names)
+    graph = io.read_edges(saved(write(matrix)), matrix.index[::-1].map(str))
+    np.testing.assert_array_equal(dense(graph), matrix.iloc[::-1, ::-1])
+    frame = pd.read_csv(saved(matrix.to_csv()), index_col=0)
+    np.testing.assert_array_equal(dense(graphs.as_graph(frame)), matrix)
+
+
+def test_a_matrix_with_ids_on_one_side_or_none(saved):
+    chain = pd.DataFrame(np.eye(6, k=1) + np.eye(6, k=-1), list("abcdef"), list("abcdef"))
+    for text in (chain.to_csv(index=False), chain.to_csv(header=False), (chain > 0).to_csv()):
+        np.testing.assert_array_equal(dense(io.read_edges(saved(text), chain.index)), chain)
+    bare = saved(chain.to_csv(index=False, header=False))
+    np.testing.assert_array_equal(dense(io.read_edges(bare, pd.RangeIndex(6))), chain)
+    with pytest.raises(InputError, match="--count-from 1"):
+        io.read_edges(bare, chain.index)
+    np.testing.assert_array_equal(dense(io.read_edges(bare, chain.index, count_from=1)), chain)
+    with pytest.raises(InputError, match="row 'a', column 'b' holds 'near'"):
+        io.read_edges(saved(chain.to_csv().replace("1.0", "near", 1)), chain.index)
+    square = io.read_edges(saved("0,1,2\n1,2,1\n2,0,1\n"), pd.RangeIndex(3))
+    assert square.edges()[2].tolist() == [2, 1, 1]
+
+
+def test_a_spare_column_is_no_axis(saved):
+    rows = "d,3,0,900\nspot a,0,0,5\nNA,2,0,70\n007,1,0,400\n"
+    graph = io.read_positions(saved(f"id,lon,lat,elevation\n{rows}"), SITES)
+    np.testing.assert_array_equal(dense(graph), PATH)
+    for header in ("id,a,b,c\n", ""):
+        with pytest.raises(InputError, match="name their columns x and y"):
+            io.read_positions(saved(header + rows), SITES)
+
+
+def test_runs_of_a_files_lines_are_seen_whatever_the_order_of_the_data(saved):
+    rng = np.random.default_rng(0)
+    cells = pd.DataFrame(rng.random((200, 2)), [f"c{i}" for i in range(200)], ["x", "y"])
+    path = saved(cells.assign(Origin=np.repeat([1, 2], 100)).to_csv())
+    order = rng.permutation(200)
+    with pytest.raises(InputError, match="--slide Origin"):
+        io.read_positions(path, cells.index[order])
+    expected = graphs.from_positions(cells.iloc[order], slides=order < 100)
+    graph = io.read_positions(path, cells.index[order], slide="Origin")
+    np.testing.assert_array_equal(dense(graph), dense(expected))
