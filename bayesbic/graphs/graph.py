@@ -180,8 +180,8 @@ class Graph:
     def to_dataset(self) -> xr.Dataset:
         """Arrays and attributes that NetCDF can hold. A grid keeps only its shape and mask."""
         arrays: dict[str, Any] = {}
-        about = {"shape": self.shape, "neighbours": self.neighbours, "notes": self.notes}
-        about |= {"crs": self.crs, "transform": self.transform}
+        facts = ("shape", "neighbours", "notes", "crs", "transform")
+        about = {name: getattr(self, name) for name in facts}
         if self.neighbours is None:
             arrays["indptr"] = ("graph_pointer", self.indptr)
             arrays["indices"] = ("graph_entry", self.indices)

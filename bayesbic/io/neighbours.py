@@ -142,7 +142,7 @@ def _matrix(records: Records, path: Path, index: pd.Index) -> _Edges | None:
             f"row {rows[row]!r}, column {columns[column]!r} holds {body[row, column][:40]!r}, "
             "which is not a number"
         )
-    weights = np.nan_to_num(values, posinf=np.inf)[codes].reshape(body.shape)
+    weights = np.nan_to_num(np.array(values, float), posinf=np.inf)[codes].reshape(body.shape)
     row, column = np.nonzero(weights)
     notes = [*records.notes, f"Read {path.name} as an adjacency matrix."]
     edges = _Edges(rows[row], columns[column], weights[row, column], sites=list(rows), notes=notes)

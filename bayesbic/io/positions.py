@@ -39,8 +39,10 @@ def read_positions(
     `slide` names a column that tells slides apart, or is ``"none"``. The other options are those
     of `graphs.from_positions` and `read_edges`.
     """
-    options = {"count_from": count_from, "encoding": encoding, "decimal": decimal}
-    return read_position_file(path, index, slide=slide, **options).graph(neighbours, radius)
+    found = read_position_file(
+        path, index, slide=slide, count_from=count_from, encoding=encoding, decimal=decimal
+    )
+    return found.graph(neighbours, radius)
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,12 @@ def read_position_file(
         titles = _titles(records)
         slides = [j for j, title in enumerate(titles) if title.lower() == (slide or " ").lower()]
         slides += [j for j, title in enumerate(titles) if role(title) == "slide"]
-        ids = records.find(ID_NAMES) or 0
         bare = len(titles) == 2 and not has_ids(index)
+        named = () if bare else (0, records.find(ID_NAMES))
         spare = [
             place
             for place, cells in enumerate(records.cells.iloc[:20].to_numpy().T)
-            if place not in (*slides, *(() if bare else (0, ids))) and any(map(is_number, cells))
+            if place not in (*slides, *named) and any(map(is_number, cells))
         ]
         axes = find_axes(titles, spare).columns
         rows, notes, ids = rows_of(records, path, index, count_from, taken={*axes, *slides})

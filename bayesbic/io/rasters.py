@@ -127,7 +127,7 @@ def _in_colours(array: Array) -> Array:
     return replace(array, bands=_COLOURS)
 
 
-def _upright(array: Array, orientation: int | None) -> Array:
+def _upright(array: Array, orientation: Any) -> Array:
     """The picture as viewers show it, given its EXIF orientation from 1 to 8."""
     if orientation not in range(2, 9) or array.transform is not None:
         return array

@@ -101,8 +101,8 @@ def read_columns(
             text = records.text(place)
             if sum(map(is_word, text[:200])) > sum(map(is_number, text[:200])):
                 # "none" may well be a level, as of a treatment.
-                levels = np.where(np.isin(text, ("", "NA", "NaN", "#N/A")), None, text)
-                columns[names[place] or place] = _one_spelling(levels[rows], path, notes)
+                text[pd.Index(text).isin(("", "NA", "NaN", "#N/A"))] = None
+                columns[names[place] or place] = _one_spelling(text[rows], path, notes)
             else:
                 columns[names[place] or place] = records.numbers(place)[rows]
     return noting(pd.DataFrame(columns, index), *notes)
