@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
+import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -16,14 +19,14 @@ from bayesbic.comparison.outcome import NO_CLUSTERS
 from bayesbic.fitting.fit import fit, fit_data, method_options
 from bayesbic.fitting.registry import family, option_names
 from bayesbic.results.recipe import read_recipe
-from bayesbic.results.tree import summary
+from bayesbic.results.tree import record_as_chosen, summary
 
 type Builder = Callable[[pd.DataFrame], pm.Model]
 
 # For each kind of result: the family and options that find nothing, and the options it inherits.
 _WITHOUT_CLUSTERS: dict[str, tuple[str, dict[str, Any], tuple[str, ...]]] = {
     "biclusters": ("plaid", {"k": 1, "priors": {"on": 0}}, ()),
-    "field": ("hmrf", {"k": 1}, ("emission", "exposure")),
+    "field": ("hmrf", {"k": 1}, ("emission", "exposure", "nu", "margins")),
 }
 
 
@@ -54,7 +57,7 @@ class Plan:
         if self.builder is None:
             build = family(self.family).build
             taken = {name: v for name, v in self.options.items() if name in option_names(build)}
-            model = build(data, **taken)
+            model = build(data, **taken | _accepted(self.family))
         else:
             model = self.builder(data)
         options = self.where_taken(**{**self.options, **changes})
@@ -71,11 +74,30 @@ class Fit:
     data: Any
     seed: int
     workers: int | None = field(default=1, compare=False)  # the result does not depend on it
+    choices: Mapping[str, Any] = field(default_factory=dict)  # another fit's, in place of a pilot
 
     def __call__(self) -> xr.DataTree:
         plan = self.plan
         options = {"rng": self.seed, "workers": self.workers, "progress": False, **plan.options}
-        return _whole(fit_data(plan.family, self.data, plan.method, **options))
+        result = _whole(fit_data(plan.family, self.data, plan.method, **options | {**self.choices}))
+        if self.choices:
+            parameters = inspect.signature(family(plan.family).build).parameters
+            asked = {name: options.get(name, parameters[name].default) for name in self.choices}
+            record_as_chosen(result, asked)
+        return result
+
+
+def badness(outcome: xr.DataTree | str) -> float:
+    """A fit's BIC, or the nearest that it has. A failure is worst."""
+    if isinstance(outcome, str):
+        return math.inf
+    criteria = summary(outcome)["criteria"]
+    return criteria.get("bic", criteria.get("bic_w", sys.float_info.max))
+
+
+def _accepted(name: str) -> dict[str, Any]:
+    """Data that a fit has taken are not doubted again, whole or with gaps."""
+    return {"as_is": True} if "as_is" in option_names(family(name).build) else {}
 
 
 def _whole(result: xr.DataTree) -> xr.DataTree:
@@ -130,7 +152,7 @@ def without_clusters(fitted: Sequence[Candidate]) -> Candidate:
     kind = "field" if all(one.kind == "field" for one in fitted) else "biclusters"
     name, options, inherited = _WITHOUT_CLUSTERS[kind]
     first = fitted[0].plan.options
-    options = options | {key: first[key] for key in inherited if key in first}
+    options = options | {key: first[key] for key in inherited if key in first} | _accepted(name)
     return Candidate(NO_CLUSTERS, Plan(name, "mcmc", options), kind)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-import psutil
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
@@ -16,6 +15,7 @@ from bayesbic.errors import InputError
 from bayesbic.fitting.rebuild import fitted_values, rebuild
 from bayesbic.inference.fields.problem import is_field, read_field
 from bayesbic.inference.wiring import Term, Values, Wiring
+from bayesbic.io.limits import memory_left
 
 type Density = Callable[[Values], NDArray[np.float64]]
 
@@ -98,9 +98,9 @@ def log_likelihood(result: xr.DataTree, model: pm.Model | None = None) -> xr.Dat
     observed, draws = Term(Wiring(model), model["y"]), result["draws"].to_dataset()
     seen, values = observed.parameters[-1]({}), fitted_values(result)
     counted = seen.any(axis=1, keepdims=True) if is_field(observed) else seen
-    if (needed := 8 * len(values) * int(counted.sum())) > psutil.virtual_memory().total / 2:
+    if (needed := 8 * len(values) * int(counted.sum())) > memory_left() / 2:
         raise InputError(
-            f"these log-likelihoods need {needed / 2**30:,.0f} GiB; fit with a smaller keep, "
+            f"these log-likelihoods need {needed / 2**30:,.2f} GiB; fit with a smaller keep, "
             "or use the held-out scores of bb.compare"
         )
     evaluate = density(model, np.where(seen, observed.wiring.data(observed), np.nan))

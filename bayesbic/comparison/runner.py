@@ -16,6 +16,7 @@ from bayesbic.comparison.store import Store
 from bayesbic.errors import InputError
 from bayesbic.fitting.progress import progress_bar
 from bayesbic.inference.options import require_count
+from bayesbic.io.interrupts import stopping_point
 
 type Task = Callable[[], Any]
 type _Finished = Generator[tuple[int, Any]]
@@ -51,10 +52,14 @@ class Runner:
         start = self._locally if self.client is None else self._on_cluster
         with progress_bar(self.progress) as report, closing(start(waiting)) as finished:
             report(stage, len(done), len(tasks))
-            for place, outcome in finished:
-                done[place] = outcome
-                if paths and not isinstance(outcome, str):
-                    Store.write(paths[place], outcome)
+            while True:
+                with stopping_point():  # a fit that a signal finds being summarised is still kept
+                    if (latest := next(finished, None)) is None:
+                        break
+                    place, outcome = latest
+                    done[place] = outcome
+                    if paths and not isinstance(outcome, str):
+                        Store.write(paths[place], outcome)
                 report(stage, len(done), len(tasks))
         return [done[place] for place in range(len(tasks))]
 

@@ -9,11 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import xarray as xr
-
-from bayesbic.comparison.candidates import Candidate, Plan, name_uniquely, varying
+from bayesbic.comparison.candidates import Candidate, Plan, badness, name_uniquely, varying
 from bayesbic.comparison.criteria import criterion_name, require_one_measure
 from bayesbic.comparison.folds import N_PARTS
+from bayesbic.comparison.neighbours import restart_from_neighbours
 from bayesbic.comparison.outcome import HELD_OUT, Comparison
 from bayesbic.comparison.ranking import rank
 from bayesbic.comparison.runner import Runner
@@ -21,6 +20,7 @@ from bayesbic.comparison.store import Store
 from bayesbic.errors import InputError
 from bayesbic.fitting.registry import family, option_names, refuse_unknown
 from bayesbic.inference.options import Seed, as_seed, require_count
+from bayesbic.results.recipe import read_recipe
 from bayesbic.results.tree import summary
 from bayesbic.results.views import labels
 
@@ -93,11 +93,13 @@ def select(
     tasks = [plan.on(data, seed + restart) for plan in plans for restart in range(restarts)]
     outcomes = runner.run("fitting candidates", tasks)
     for one, tries in zip(candidates, itertools.batched(outcomes, restarts), strict=True):
-        one.take(min(tries, key=_badness))
+        one.take(min(tries, key=badness))
     if all(one.result is None for one in candidates):
         raise InputError(f"no candidate could be fitted; {candidates[0].name}: {outcomes[0]}")
     if not any(one.facts.get("criteria") for one in candidates):
         raise InputError(f"the method {method} has no likelihood to select by; leave it out")
+    if criterion != HELD_OUT and kind == "field":
+        restart_from_neighbours(candidates, plans, data, seed, runner)
 
     comparison = rank(candidates, criterion, folds, seed, runner)
     place = [one.name for one in candidates].index(str(comparison.winner))
@@ -150,19 +152,13 @@ def _for_ranking(plan: Plan, screen: bool) -> Plan:
     return replace(plan, options={**plan.where_taken(exact_bic=True), **plan.options})
 
 
-def _badness(outcome: xr.DataTree | str) -> tuple[bool, float]:
-    if isinstance(outcome, str):
-        return True, math.inf
-    criteria = summary(outcome)["criteria"]
-    return False, criteria.get("bic", criteria.get("bic_w", math.inf))
-
-
 def _sample_winner(comparison: Comparison, plan: Plan, data: Any, runner: Runner) -> None:
     """Replace the winner's estimate by a posterior, drawn from the mode that won."""
     start = labels(comparison.best)["label"]
     if start.nunique() == summary(comparison.best)["k"]:  # a start must show every class
         plan = replace(plan, options={**plan.options, "start": start.to_numpy()})
-    task = replace(plan.on(data, comparison.seed), workers=runner.workers)
+    choices = read_recipe(comparison.best).choices
+    task = replace(plan.on(data, comparison.seed), workers=runner.workers, choices=choices)
     (outcome,) = runner.run("sampling the winner", [task])
     if isinstance(outcome, str):
         comparison.notes.append(

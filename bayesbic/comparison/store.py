@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import io
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -17,8 +18,9 @@ from bayesbic import __version__
 from bayesbic.comparison.candidates import Fit
 from bayesbic.errors import InputError
 from bayesbic.inference.options import Seed, as_seed
-from bayesbic.io.atomic import replace_file
-from bayesbic.io.storage import load, save
+from bayesbic.io.atomic import Unwritable, replace_file
+from bayesbic.io.interrupts import uninterrupted
+from bayesbic.io.storage import load, to_bytes
 
 
 class Store:
@@ -54,11 +56,13 @@ class Store:
     @staticmethod
     def write(path: Path, outcome: Any) -> None:
         """Keep a result, or a fold's arrays, whole or not at all."""
-        if path.suffix == ".nc":
-            save(outcome, path)
-        else:
-            np.savez(buffer := io.BytesIO(), **outcome)
-            replace_file(path, buffer.getvalue())
+        # A store that has filled up must not end the run, whose winner can go elsewhere.
+        with uninterrupted(), suppress(Unwritable):
+            if path.suffix == ".nc":
+                replace_file(path, to_bytes(outcome))
+            else:
+                np.savez(buffer := io.BytesIO(), **outcome)
+                replace_file(path, buffer.getvalue())
 
 
 def _canonical(value: Any) -> Any:

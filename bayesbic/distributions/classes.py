@@ -2,7 +2,7 @@
 
 A class's covariance (for Student-t, its scale matrix) is ``U Q' diag(max(λ, floor)) Q U``. The rows
 of ``Q`` are its axes, and ``U = diag(unit)`` holds the variables' relative units. Classes share a
-parameter that is given without a class axis.
+parameter that is given without a class axis. With `Margins`, all this is said of scores.
 """
 
 from typing import Any
@@ -11,11 +11,12 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.distribution import Continuous, _support_point
 from pymc.logprob.abstract import _logprob
-from pytensor.graph import Variable
+from pytensor.graph import Apply, Op, Variable
 from pytensor.tensor.random.op import RandomVariable
 
 from bayesbic.distributions.likelihood import Likelihood
-from bayesbic.distributions.potts import constant_value
+from bayesbic.distributions.margins import NO_MARGINS, Margins
+from bayesbic.distributions.potts import applied, constant_value
 
 NO_AXES = np.empty((0, 0))  # stands for the variables' own axes
 
@@ -69,8 +70,30 @@ def _zeros(op: ClassesRV, rv: Variable, *inputs: Any) -> Variable:
     return pt.zeros_like(rv)
 
 
+class Scoring(Op):
+    """`Margins.scores` of the observed values."""
+
+    __props__ = ("margins",)
+
+    def __init__(self, margins: Margins) -> None:
+        self.margins = margins
+
+    def make_node(self, values: Variable) -> Apply:
+        return Apply(self, [values], [values.type() for _ in range(3)])
+
+    def perform(self, node: Apply, inputs: list[Any], outputs: list[list[Any]]) -> None:
+        for output, table in zip(outputs, self.margins.scores(inputs[0]), strict=True):
+            output[0] = table
+
+
 class EllipticalRV(ClassesRV):
     """Takes ``z, mu, *spectrum, axes, nu, unit, floor, seen``."""
+
+    __props__ = (*RandomVariable.__props__, "margins")
+
+    def __init__(self, margins: Margins = NO_MARGINS, **kwargs: Any) -> None:
+        self.margins = margins
+        super().__init__(**kwargs)
 
     @staticmethod
     def eigenvalues(xp: Any, k: Any, p: Any, *spectrum: Any) -> Any:
@@ -89,7 +112,7 @@ class EllipticalRV(ClassesRV):
                 noise[z == label] = noise[z == label] @ rotation
         if np.isfinite(nu):
             noise /= np.sqrt(rng.chisquare(nu, (len(z), 1)) / nu)
-        return mu.take(z, axis=0) + noise * unit
+        return self.margins.draw(mu.take(z, axis=0) + noise * unit, rng)
 
     def factors(self, mu: Variable, *rest: Any) -> tuple[Variable, Variable | None]:
         """Each class's eigenvalues and, unless they are the variables' own, its axes."""
@@ -117,6 +140,12 @@ def _log_density(op: EllipticalRV, values: Any, *inputs: Any, **kwargs: Any) -> 
     (y,), (_, _, z, mu, *rest) = values, inputs
     nu, unit, _, seen = rest[-4:]
     eigenvalues, axes = op.factors(mu, *rest)
+    blur = factor = 0.0
+    if op.margins:
+        y, variances, logs = Scoring(op.margins)(pt.switch(seen, y, np.nan))
+        seen, factor = ~pt.isnan(y), logs.sum(-1)
+        precisions = 1 / eigenvalues if axes is None else (axes**2 / eigenvalues[..., None]).sum(1)
+        blur = (variances / unit**2 * precisions[z]).sum(-1)
     residual, known = pt.switch(seen, y - mu[z], 0.0), constant_value(seen)
     if axes is None:
         variances = eigenvalues[z] * unit**2
@@ -131,11 +160,11 @@ def _log_density(op: EllipticalRV, values: Any, *inputs: Any, **kwargs: Any) -> 
         root = pt.linalg.cholesky(pt.switch(both, op.covariance(mu, *rest)[z], pt.eye(mu.shape[1])))
         distance = (pt.linalg.solve_triangular(root, residual, lower=True, b_ndim=1) ** 2).sum(-1)
         log_determinant = 2 * pt.log(pt.diagonal(root, axis1=-2, axis2=-1)).sum(-1)
-    p = seen.sum(-1)
+    p, distance = seen.sum(-1), distance + blur
     if constant_value(nu) == np.inf:
-        return -0.5 * (p * np.log(2 * np.pi) + log_determinant + distance)
+        return factor - 0.5 * (p * np.log(2 * np.pi) + log_determinant + distance)
     constant = pt.gammaln((nu + p) / 2) - pt.gammaln(nu / 2) - p / 2 * pt.log(nu * np.pi)
-    return constant - 0.5 * (log_determinant + (nu + p) * pt.log1p(distance / nu))
+    return factor + constant - 0.5 * (log_determinant + (nu + p) * pt.log1p(distance / nu))
 
 
 class EigenRV(EllipticalRV):
@@ -167,14 +196,19 @@ def _padded(ranks: tuple[int, ...], parameters: tuple[Any, ...]) -> list[Variabl
     return [pt.atleast_Nd(tensor, n=rank) for tensor, rank in zip(tensors, ranks, strict=True)]
 
 
+def _apply(cls: Any, *parameters: Any, margins: Margins = NO_MARGINS, **kwargs: Any) -> Variable:
+    return applied(cls.rv_type(margins), *parameters, **kwargs)
+
+
 class EigenClasses(Classes):
     """Banfield and Raftery's family: ``λ[c, a] = volume[c] · exp(log_shape[c, a])``.
 
-    Takes ``z, mu, volume, log_shape, axes, nu, unit, floor, seen``. ``nu`` is infinite for a
-    Gaussian, and ``axes`` is an `Orientation` or `NO_AXES`.
+    Takes ``z, mu, volume, log_shape, axes, nu, unit, floor, seen``, and the keyword ``margins``.
+    ``nu`` is infinite for a Gaussian, and ``axes`` is an `Orientation` or `NO_AXES`.
     """
 
-    rv_op = EigenRV()
+    rv_type = EigenRV
+    rv_op = classmethod(_apply)
 
     @classmethod
     def dist(cls, *parameters: Any, **kwargs: Any) -> Variable:
@@ -185,10 +219,11 @@ class EigenClasses(Classes):
 class SubspaceClasses(Classes):
     """Bouveyron's family: ``λ[c, a] = signal[a, c] if a < dimensions[c] else noise[c]``.
 
-    Takes ``z, mu, noise, signal, dimensions, axes, nu, unit, floor, seen``.
+    Takes ``z, mu, noise, signal, dimensions, axes, nu, unit, floor, seen``, and ``margins``.
     """
 
-    rv_op = SubspaceRV()
+    rv_type = SubspaceRV
+    rv_op = classmethod(_apply)
 
     @classmethod
     def dist(cls, *parameters: Any, **kwargs: Any) -> Variable:

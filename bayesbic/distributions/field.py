@@ -109,6 +109,11 @@ class Field:
     def mean_weight(self) -> float:
         return self.total_weight / self.graph.n_edges if self.graph.n_edges else 1.0
 
+    @cached_property
+    def mean_degree(self) -> float:
+        """The weight of a site's edges, on average over the sites that have any."""
+        return 2 * self.total_weight / max(int(np.count_nonzero(self.graph.degrees)), 1)
+
     def gibbs(
         self,
         labels: np.ndarray,

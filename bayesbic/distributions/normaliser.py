@@ -92,7 +92,8 @@ def _tabulate(
 ) -> tuple[np.ndarray, ...]:
     graph, k = Graph(indptr, indices, weights), len(alpha)
     field, external = Field(graph, k), np.broadcast_to(alpha, (k, graph.n_sites))
-    top = 20 / np.quantile(weights, 0.25) if graph.n_edges else 1.0
+    # Edges that are negligible beside the rest must not stretch the table out to their scale.
+    top = 20 / max(np.quantile(weights, 0.25), field.mean_weight / 100) if graph.n_edges else 1.0
     # By then each component is of one class, so the far end is known too, and corrects the rest.
     far_end = None
     if graph.n_edges and top * weights.min() > 10:
@@ -163,8 +164,7 @@ class _Ramps:
     @cached_property
     def pull(self) -> float:
         """The pull of a typical site's neighbours, for each unit of strength."""
-        linked = np.count_nonzero(self.field.graph.degrees)
-        return 2 * self.field.total_weight / linked * (np.ptp(self.potentials.coupling) or 1.0)
+        return self.field.mean_degree * (np.ptp(self.potentials.coupling) or 1.0)
 
     def plan(self, sweeps: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Scout the range, then put knots and their shares of work where the agreement climbs."""
@@ -172,7 +172,7 @@ class _Ramps:
         warped = np.linspace(0, top / (top + middle), SCOUTS + 1)
         scouts = middle * warped / (1 - warped)
         ramps = self.run(scouts, np.full(len(scouts), sweeps / len(scouts)), rng, batches=1)
-        climb = np.abs(np.diff(ramps[..., 0].mean(axis=(0, 2)))) + 1e-12
+        climb = np.abs(np.diff(ramps[..., 0].mean(axis=(0, 2)))) + 1e-12 * self.field.mean_weight
         length = np.sqrt(climb * np.diff(scouts))
         steep = climb * np.sqrt(climb / np.diff(scouts))
         density = 0.25 / SCOUTS + 0.35 * length / length.sum() + 0.4 * steep / steep.sum()
@@ -247,7 +247,8 @@ def _curve(knots: np.ndarray, means: np.ndarray, ceiling: float) -> tuple[np.nda
     steps = np.arange((len(knots) - 1) * SUBDIVISIONS + 1) / SUBDIVISIONS
     strengths = np.interp(steps, np.arange(len(knots)), knots)
     # The shortfall from perfect agreement dies away exponentially, so its log is the smoother.
-    shortfall = (ceiling - optimize.isotonic_regression(means).x).clip(1e-12 * abs(ceiling) + 1e-12)
+    least = 1e-12 * (abs(ceiling) + np.abs(means).max()) + 1e-300
+    shortfall = (ceiling - optimize.isotonic_regression(means).x).clip(least)
     slopes = ceiling - np.exp(interpolate.PchipInterpolator(knots, np.log(shortfall))(strengths))
     areas = np.diff(strengths) * (slopes[1:] + slopes[:-1]) / 2
     return strengths, slopes, np.append(0.0, areas.cumsum())

@@ -13,7 +13,7 @@ from bayesbic.graphs.ids import locate
 from bayesbic.inference.options import Seed
 from bayesbic.io import as_sites
 from bayesbic.results.recipe import read_recipe
-from bayesbic.results.tree import summary, update_summary
+from bayesbic.results.tree import name_classes, summary, update_summary
 
 _OF_THE_SITES = (
     "graph",
@@ -89,7 +89,7 @@ def predict(
     lost = ["The edits to the fit's model were not repeated here."] * recipe.edited
     own = summary(found)
     update_summary(found, approximations=[held, *own["approximations"]], notes=own["notes"] + lost)
-    return found
+    return name_classes(found, result["labels"]["class"].to_numpy().tolist())
 
 
 def _as_learned(table: pd.DataFrame, variables: pd.Index) -> pd.DataFrame:

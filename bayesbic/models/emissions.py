@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pymc as pm
@@ -12,6 +15,7 @@ import pytensor.tensor as pt
 from pytensor.graph import Variable
 
 from bayesbic.distributions.classes import NO_AXES, EigenClasses, Orientation, SubspaceClasses
+from bayesbic.distributions.margins import Margins
 from bayesbic.errors import InputError
 from bayesbic.inference.fields.covariance import (
     EIGEN_NAMES,
@@ -23,14 +27,22 @@ from bayesbic.inference.fields.covariance import (
 )
 from bayesbic.inference.fields.ellipses import relative_units, variable_spreads
 from bayesbic.inference.fields.elliptical import Elliptical
+from bayesbic.inference.fields.em import Run
 from bayesbic.inference.fields.emission import Emission
+from bayesbic.inference.fields.laws import Law, Laws
+from bayesbic.inference.fields.shapes import Survey
 from bayesbic.io import count_warning
+from bayesbic.models.margin_notes import margin_notes
 from bayesbic.models.priors import Priors
 from bayesbic.models.sites import Sites, redundant_variables
 
 _MANY_VARIABLES = 10  # from here the subspace models are candidates too
 MOST_CORRELATED = 500  # variables; past it, only diagonal models are candidates
 _LARGEST_DETERMINISTIC = 2000
+_OWN_VARIABLES = ("mu", "volume", "log_shape", "noise", "signal", "axes", "unit")
+
+type Search = Callable[[list[Emission]], Run]
+"""Finds classes under any of these emissions."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +54,34 @@ class EmissionChoice(ABC):
     covariance: str
     dimensions: Any
     dim: str = "class"  # of the components, of which there are `k`
+    nu: float | None = None
+    margins: Any = None  # as `Margins.describe` gives them
     takes_exposure: ClassVar[bool] = False
     measure: ClassVar[str] = "densities"  # likelihoods compare only within one
 
     def __post_init__(self) -> None:
         if self.sites.exposure is not None and not self.takes_exposure:
             raise InputError("an exposure needs emission='poisson' or 'negative-binomial'")
+        if self.nu is not None and not isinstance(self, StudentChoice):
+            raise InputError("nu needs emission='student'")
+        if self.margins and not isinstance(self, GaussianChoice):
+            raise InputError("margins need emission='gaussian' or 'student'")
+
+    def heeding(self, prior: Priors) -> EmissionChoice:
+        """The emission to use with these priors."""
+        return self
+
+    def suspects(self) -> np.ndarray:
+        """The sites that a pilot must see, wherever else it looks."""
+        return np.empty(0, int)
+
+    def explore(self, rows: np.ndarray | slice, search: Search) -> tuple[Self, Run]:
+        """A run on these rows, and the emission with its law settled."""
+        return self, search(self.candidates(rows)[0])
+
+    def settled(self, choices: dict[str, Any]) -> EmissionChoice:
+        """The emission with these options in place of those left to the data."""
+        return replace(self, **choices)
 
     @property
     @abstractmethod
@@ -72,7 +106,9 @@ class EmissionChoice(ABC):
 
 
 class GaussianChoice(EmissionChoice):
-    nu = np.inf
+    @cached_property
+    def law(self) -> Law:
+        return Law(Margins.read(self.margins))
 
     def _models(self) -> list[CovarianceModel]:
         p, asked = self.sites.table.shape[1], str(self.covariance).upper()
@@ -100,7 +136,8 @@ class GaussianChoice(EmissionChoice):
             affordable = [model for model in affordable if not model.n_orientations] or affordable
         models = affordable or [min(models, key=lambda model: model.n_parameters)]
         kinds = {model.is_unit_free: model for model in models}
-        scaled = {kind: Elliptical.scaled(data, model, self.nu) for kind, model in kinds.items()}
+        law = self.law.nu, self.law.margins
+        scaled = {kind: Elliptical.scaled(data, model, *law) for kind, model in kinds.items()}
         emissions: dict[str, Emission] = {
             model.name: scaled[model.is_unit_free].with_model(model) for model in models
         }
@@ -121,6 +158,7 @@ class GaussianChoice(EmissionChoice):
     def notes(self) -> list[str]:
         table = self.sites.table
         notes = [*count_warning(table), *redundant_variables(table)]
+        notes += margin_notes(self.law.margins, table)
         if table.shape[1] > MOST_CORRELATED and not self._models()[0].n_orientations:
             notes.append(
                 f"The {table.shape[1]:,} variables are taken as independent within a class. For "
@@ -129,8 +167,11 @@ class GaussianChoice(EmissionChoice):
         return notes
 
     def observe(self, labels: Variable, prior: Priors) -> None:
-        (model,), data, graph = self._models(), self.sites.data, pm.modelcontext(None)
+        (model,), margins, graph = self._models(), self.law.margins, pm.modelcontext(None)
+        data = margins.middles(self.sites.data)
         unit, floor = relative_units(data, model)
+        if not margins:  # which would add each variable's rounding to its variance
+            floor = max(floor, _least_rounding(data, unit))
         spreads = variable_spreads(data)
         mu = prior(
             "mu", pm.Normal, np.nanmean(data, axis=0), 3 * spreads, dims=(self.dim, "feature")
@@ -148,20 +189,79 @@ class GaussianChoice(EmissionChoice):
         axes, each = NO_AXES, (self.dim,) * (model.name[2] == "V" or "Qk" in model.name)
         if model.n_orientations:
             axes = prior("axes", Orientation, model.p, dims=(*each, "axis", "feature"))
-        nu = self.nu
+        nu = self.law.nu
         if np.isfinite(nu):
-            nu = prior("nu", lambda name, dims: pt.constant(np.float64(self.nu), name=name))
+            nu = prior("nu", lambda name, dims: pt.constant(np.float64(self.law.nu), name=name))
         # Named, so that a prediction can keep the units in which the covariance was learned.
         unit = prior("unit", lambda name, dims: pt.constant(unit, name=name), dims="feature")
         parameters = labels, mu, *spectrum, axes, nu, unit, np.float64(floor), self.sites.seen
-        y = likelihood("y", *parameters, observed=self.sites.filled, dims=("site", "feature"))
+        y = likelihood(
+            "y", *parameters, margins=margins, observed=self.sites.filled, dims=("site", "feature")
+        )
         if self.k * model.p**2 <= _LARGEST_DETERMINISTIC:
             covariance = y.owner.op.covariance(*y.owner.op.dist_params(y.owner)[1:])
             pm.Deterministic("covariance", covariance, dims=(self.dim, "feature", "other_feature"))
 
 
 class StudentChoice(GaussianChoice):
-    nu = 4.0
+    @cached_property
+    def law(self) -> Law:
+        nu = 4.0 if self.nu is None else self.nu
+        if not (isinstance(nu, Real) and 0 < nu < np.inf):
+            raise InputError(f"nu must be a positive number, not {nu!r}")
+        return Law(Margins.read(self.margins), float(nu))
+
+
+@dataclass(frozen=True)
+class AutoChoice(GaussianChoice):
+    """Gaussian, unless a pilot finds that the data need another law."""
+
+    found: Law = Law()  # noqa: RUF009  (it is frozen)
+
+    @property
+    def law(self) -> Law:
+        return self.found
+
+    @cached_property
+    def _laws(self) -> Laws:
+        # A named covariance speaks of the values as they are.
+        return Laws(self.sites.data, is_free=str(self.covariance).lower() == "auto")
+
+    def heeding(self, prior: Priors) -> EmissionChoice:
+        if self.margins or any(name in prior for name in _OWN_VARIABLES):
+            return self.settled({"emission": "gaussian"})
+        return self
+
+    @property
+    def is_settled(self) -> bool:
+        return super().is_settled and self._laws.is_plain
+
+    def suspects(self) -> np.ndarray:
+        return self._laws.suspects()
+
+    def explore(self, rows: np.ndarray | slice, search: Search) -> tuple[Self, Run]:
+        def under(law: Law) -> Run:
+            return search(replace(self, found=law).candidates(rows)[0])
+
+        law, run = self._laws.choose(rows, under, np.random.default_rng(0))
+        return replace(self, found=law), run
+
+    def choices(self, parameters: Any) -> dict[str, Any]:
+        law, found = self.law, {} if super().is_settled else super().choices(parameters)
+        found |= (
+            {"emission": "student", "nu": law.nu} if law.nu < np.inf else {"emission": "gaussian"}
+        )
+        return found | ({"margins": law.margins.describe()} if law.margins else {})
+
+    def settled(self, choices: dict[str, Any]) -> EmissionChoice:
+        options = {part.name: getattr(self, part.name) for part in fields(EmissionChoice)} | choices
+        return EMISSIONS[options.pop("emission", "gaussian")](**options)
+
+
+def _least_rounding(data: np.ndarray, unit: np.ndarray) -> float:
+    """The variance that rounding gives the most finely recorded variable."""
+    surveys = zip(map(Survey, data.T), unit, strict=True)
+    return min(((one.step / own) ** 2 / 12 for one, own in surveys if one.varies), default=0.0)
 
 
 def _eigen_variables(
@@ -189,7 +289,11 @@ def _subspace_variables(
     return noise, signal, model.ranks if model.own_dimension else model.ranks[0]
 
 
-EMISSIONS: dict[str, type[EmissionChoice]] = {"gaussian": GaussianChoice, "student": StudentChoice}
+EMISSIONS: dict[str, type[EmissionChoice]] = {
+    "auto": AutoChoice,
+    "gaussian": GaussianChoice,
+    "student": StudentChoice,
+}
 
 _OTHER_NAMES = {"normal": "gaussian", "t": "student", "student-t": "student"} | dict.fromkeys(
     ("nb", "negbin", "negativebinomial"), "negative-binomial"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from bayesbic.distributions.uncertain import UncertainPotts, expected_graph, has
 from bayesbic.errors import InputError
 from bayesbic.inference.fields import sampler  # noqa: F401  (registers the steps)
 from bayesbic.inference.fields.coupling import Coupling
-from bayesbic.inference.fields.pilot import choose, pilot_sites
-from bayesbic.inference.fields.potts_graph import free_beta
+from bayesbic.inference.fields.pilot import choose_after, find_classes, pilot_sites
+from bayesbic.inference.fields.potts_graph import free_beta, free_shares
 from bayesbic.models import count_emissions  # noqa: F401  (adds them to the emissions)
 from bayesbic.models.emissions import EmissionChoice, emission_choice
 from bayesbic.models.priors import Priors
@@ -35,10 +35,13 @@ def hmrf(
     *,
     covariance: str = "auto",
     beta: Any = "scalar",
-    emission: str = "gaussian",
+    emission: str = "auto",
     exposure: Any = None,
     shares: str = "auto",
     dimensions: Any = "bic",
+    nu: float | None = None,
+    margins: Mapping[str, Any] | None = None,
+    as_is: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     r"""Build a hidden Markov random field: a mixture whose labels follow a Potts field.
@@ -62,13 +65,21 @@ def hmrf(
         the best of those; or "auto" for the best of all.
     beta : {"scalar", "classes", "matrix"}, number or array
         The form of a free coupling, or its fixed value.
-    emission : {"gaussian", "student", "multinomial", "poisson", "negative-binomial"}
+    emission : {"auto", "gaussian", "student", "multinomial", "poisson", "negative-binomial"}
+        "auto" is Gaussian where the data fit that. Otherwise it allows for outliers, heavy tails,
+        skew, ties and coarse rounding.
     exposure : Series, array or "total", optional
         What multiplies the rates of each site's Poisson or negative binomial counts.
     shares : {"auto", "equal", "free"}
         Whether ``alpha`` is zero or free. A plain mixture's is free unless "equal".
     dimensions : {"bic", "cattell"}, int or list of int
         Each class's dimension in Bouveyron's models, or the rule that chooses it.
+    nu : float, optional
+        Student-t's degrees of freedom; 4 by default.
+    margins : dict, optional
+        The fences and curves that "auto" chose for an earlier model, as its recipe holds them.
+    as_is : bool
+        Fit a repeated value that looks like a code for gaps, such as -999, which is else refused.
     priors : dict, optional
         Replacements by name: an unnamed distribution, a fixed value, or a function
         ``(name, dims) -> variable``.
@@ -83,7 +94,7 @@ def hmrf(
     Options left to the data are settled here by a short EM run, and the posterior is conditional
     on them. Classes are exchangeable: `fit` aligns them, `pm.sample` does not.
     """
-    sites = read_sites(values, graph, k, exposure)
+    sites = read_sites(values, graph, k, exposure, as_is)
     assert k is not None
     field, prior = Field(expected_graph(sites.graph), k := int(k)), Priors(priors)
     options = {
@@ -95,6 +106,9 @@ def hmrf(
         "exposure": sites.exposure,
         "shares": shares,
         "dimensions": dimensions if isinstance(dimensions, str) else np.array(dimensions).tolist(),
+        "nu": nu,
+        "margins": margins,
+        "as_is": as_is,
     }
     if shares not in _SHARES:
         raise InputError(f"shares must be one of {', '.join(_SHARES)}, not {shares!r}")
@@ -103,13 +117,15 @@ def hmrf(
         if graph is not None and k > 1:
             notes.append("The graph has no edge, so this is an independent mixture.")
         beta = 0.0
-    classes = emission_choice(emission, sites, k, covariance=covariance, dimensions=dimensions)
+    classes = emission_choice(
+        emission, sites, k, covariance=covariance, dimensions=dimensions, nu=nu, margins=margins
+    ).heeding(prior)
     if k == 1:
         shares = "equal"
     elif "alpha" in prior or (shares == "auto" and not isinstance(beta, str) and not np.any(beta)):
         shares = "free"
     choices = _pilot(field, classes, beta, shares)
-    classes = replace(classes, **{name: v for name, v in choices.items() if name != "shares"})
+    classes = classes.settled({name: v for name, v in choices.items() if name != "shares"})
 
     with pm.Model(coords=sites.coords(k), model=None) as model:
         alpha = None
@@ -151,14 +167,16 @@ def _pilot(field: Field, classes: EmissionChoice, beta: Any, shares: str) -> dic
     if classes.is_settled and shares != "auto":
         return {}
     k = field.k
-    field, rows = pilot_sites(field, classes.sites.table.shape[1])
+    field, rows = pilot_sites(field, classes.sites.table.shape[1], classes.suspects())
     is_free = isinstance(beta, str)
     coupling = Coupling.fixed(np.zeros(k), coupling_matrix(0.0 if is_free else beta, k))
     if is_free:
         coupling = free_beta(coupling, field, ())
+    couplings = {free: free_shares(coupling) if free else coupling for free in _SHARES[shares]}
     with threadpool_limits(1, "blas"):
-        choice = choose(field, coupling, *classes.candidates(rows), _SHARES[shares])
-    found = {} if classes.is_settled else classes.choices(choice.parameters)
+        lawful, run = classes.explore(rows, partial(find_classes, field, couplings))
+        choice = choose_after(run, couplings, lawful.candidates(rows)[1])
+    found = {} if classes.is_settled else lawful.choices(choice.parameters)
     return found | (
         {"shares": "free" if choice.free_shares else "equal"} if shares == "auto" else {}
     )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesbic.errors import InputError
+from bayesbic.inference.fields.starts import plain_name
 from bayesbic.inference.options import require_count
 from bayesbic.inference.triplet import methods  # noqa: F401  (registers the step)
 from bayesbic.models.sites import by_site
@@ -30,11 +31,11 @@ def known_classes(
         if (blank := given.isin([-1, "-1", ""])).any():
             notes.append(f"{blank.sum():,} sites labelled -1 or with no text count as unlabelled.")
         codes, found = pd.factorize(given.mask(blank))
-        given = pd.Series(np.array([*map(_plain_name, found), None], object)[codes], ids, object)
+        given = pd.Series(np.array([*map(plain_name, found), None], object)[codes], ids, object)
         if given.isna().all():
             raise InputError("the labels name no site's class; leave them out, and give k")
     if classes is not None:
-        names = [_plain_name(name) for name in classes]
+        names = [plain_name(name) for name in classes]
     elif labels is not None:
         names = sorted(given.dropna().unique(), key=lambda name: (isinstance(name, str), name))
     else:
@@ -50,12 +51,6 @@ def known_classes(
             f"site {str(site)!r} has the label {given[strange].iloc[0]!r}, which is not in classes"
         )
     return known.clip(max=MOST_PAIRS).astype(np.int8), names, notes
-
-
-def _plain_name(name: Any) -> int | str:
-    """A whole number as it is, even from a column of floats; anything else as text."""
-    is_number = isinstance(name, int | float | np.number) and not isinstance(name, bool)
-    return int(name) if is_number and float(name).is_integer() else str(name)
 
 
 def require_labelled_sites(

@@ -16,6 +16,7 @@ from bayesbic.graphs import Graph
 from bayesbic.graphs.ids import locate
 from bayesbic.inference.options import require_count
 from bayesbic.io import as_sites
+from bayesbic.io.gap_codes import refuse_gap_code
 
 _SAMPLED_SITES = 20_000
 
@@ -55,7 +56,7 @@ class Sites:
         }
 
 
-def read_sites(values: Any, graph: Any, k: Any, exposure: Any = None) -> Sites:
+def read_sites(values: Any, graph: Any, k: Any, exposure: Any, as_is: bool) -> Sites:
     """Join values to their graph, and refuse what cannot hold `k` classes."""
     table, graph = as_sites(values, graph)
     if k is None:
@@ -66,6 +67,8 @@ def read_sites(values: Any, graph: Any, k: Any, exposure: Any = None) -> Sites:
         raise InputError(f"k is {k}, more classes than the {usable} sites that have values")
     if not (filled := seen.any(axis=0)).all():
         raise InputError(f"variable {str(table.columns[~filled][0])!r} has no value; leave it out")
+    if not as_is:
+        refuse_gap_code(table)
     return Sites(
         table,
         graph,

@@ -16,6 +16,8 @@ from bayesbic.distributions.field import Field
 from bayesbic.distributions.pairs import Blocks, Layout, Pairs, layout_of
 from bayesbic.distributions.uncertain import expected_graph, has_uncertain_edges
 from bayesbic.errors import InputError
+from bayesbic.inference.fields.em import Run
+from bayesbic.inference.fields.emission import Emission
 from bayesbic.inference.fields.pilot import choose_after
 from bayesbic.inference.fields.problem import Problem
 from bayesbic.inference.options import require_count
@@ -51,9 +53,12 @@ def triplet(
     covariance: str = "auto",
     beta: Any = "classes",
     floors: Sequence[float] | None = None,
-    emission: str = "gaussian",
+    emission: str = "auto",
     exposure: Any = None,
     dimensions: Any = "bic",
+    nu: float | None = None,
+    margins: Mapping[str, Any] | None = None,
+    as_is: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     r"""Build a triplet field: each class is a texture, a field of subclasses of its own.
@@ -80,7 +85,7 @@ def triplet(
         The form of a free ``C``, or its fixed value. It plays no part if every site is labelled.
     floors : list of float, optional
         The least ``C`` of each class under its default prior. By default they follow from ``B``.
-    covariance, emission, exposure, dimensions, priors
+    covariance, emission, exposure, dimensions, nu, margins, as_is, priors
         As for `hmrf`, with one emission for each pair of a class and a subclass.
 
     Returns
@@ -99,7 +104,7 @@ def triplet(
             f"field takes at most {MOST_PAIRS}; use fewer subclasses"
         )
     layout, prior = layout_of(k, subclasses), Priors(priors)
-    sites = read_sites(table, graph, 1, exposure)
+    sites = read_sites(table, graph, 1, exposure, as_is)
     if not graph.n_edges:
         raise InputError(
             "a triplet field needs a graph with edges; give a grid, edges or positions"
@@ -123,17 +128,19 @@ def triplet(
         "emission": emission,
         "exposure": sites.exposure,
         "dimensions": dimensions if isinstance(dimensions, str) else np.array(dimensions).tolist(),
+        "nu": nu,
+        "margins": margins,
+        "as_is": as_is,
     }
-    emitted = emission_choice(
-        emission, sites, layout.size, covariance=covariance, dimensions=dimensions, dim="pair"
-    )
+    given = {"covariance": covariance, "dimensions": dimensions, "nu": nu, "margins": margins}
+    emitted = emission_choice(emission, sites, layout.size, dim="pair", **given).heeding(prior)
     is_idle = k == 1 or ((known >= 0).all() and "C" not in prior)  # no site's class is in doubt
     held = _held_blocks(priors or {}, layout)
     lacks_floors = isinstance(beta, str) and not is_idle and floors is None
     choices: dict[str, Any] = {}
     if not emitted.is_settled or (lacks_floors and held is None):
         choices, found = _pilot(field, layout, known, emitted)
-        emitted, held = replace(emitted, **choices), found if held is None else held
+        emitted, held = emitted.settled(choices), found if held is None else held
     if lacks_floors:
         assert held is not None
         floors = choices["floors"] = class_floors(field, layout, held).round(4).tolist()
@@ -185,6 +192,7 @@ def _pilot(
     rng = np.random.default_rng(0)  # a model is a function of its arguments
     sites = teaching_sites(field, known, rng)
     if sites is not None:
+        sites = np.union1d(sites, emitted.suspects())
         field, known = Field(field.graph.subgraph(sites), field.k), known[sites]
     floors = edge_unit(field) * np.array(_PILOT_FLOORS)
     coupling = PairCoupling.held(field, layout, np.zeros((layout.size, layout.size)), known)
@@ -192,10 +200,15 @@ def _pilot(
     coupling = coupling.with_classes(
         (layout.k,), *default_class_prior(field, (layout.k,), floors, True)
     )
-    searched, candidates = emitted.candidates(slice(None) if sites is None else sites)
+    rows = slice(None) if sites is None else sites
+
+    def search(searched: list[Emission]) -> Run:
+        return Search(Problem(field, searched[-1], coupling), known, rng).race(_PILOT_STARTS)
+
     with threadpool_limits(1, "blas"):
-        run = Search(Problem(field, searched[-1], coupling), known, rng).race(_PILOT_STARTS)
+        lawful, run = emitted.explore(rows, search)
         blocks = layout.matrix(run.theta[: len(layout.blocks)])
         if emitted.is_settled:
             return {}, blocks
-        return emitted.choices(choose_after(run, {False: coupling}, candidates).parameters), blocks
+        choice = choose_after(run, {False: coupling}, lawful.candidates(rows)[1])
+        return lawful.choices(choice.parameters), blocks

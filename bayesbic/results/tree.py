@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from bayesbic.results.recipe import Recipe, id_array, recipe_groups, to_json
+from bayesbic.results.recipe import Recipe, id_array, read_recipe, recipe_groups, to_json
 
 FORMAT_VERSION = 1
 AXES = {"biclusters": ("row", "column"), "field": ("site", "feature")}
@@ -30,6 +31,7 @@ class Findings:
     criteria: dict[str, Any] = field(default_factory=dict)  # bic, icl and their ingredients
     approximations: list[str] = field(default_factory=list)  # a sentence for each
     notes: list[str] = field(default_factory=list)  # sentences
+    class_names: Sequence[Any] = ()  # of a field's classes, where the model only numbers them
 
 
 def imputed_group(mean: NDArray[np.floating], sd: NDArray[np.floating]) -> xr.Dataset:
@@ -64,14 +66,45 @@ def assemble(
         **facts,
         "parameters": findings.parameters,
         "criteria": findings.criteria,
-        "choices": recipe.choices,
+        "choices": _headline(recipe.choices),
         "approximations": findings.approximations,
         "notes": [*recipe.notes, *findings.notes],
         "rebuildable": not recipe.edited,
         "versions": {name: version(name) for name in _VERSIONED},
     }
     tree.attrs["summary"] = to_json(contents)
-    return hand_ids_down(tree)
+    return name_classes(hand_ids_down(tree), findings.class_names)
+
+
+def _headline(choices: Mapping[str, Any]) -> dict[str, Any]:
+    """Whole tables of numbers stay in the recipe."""
+    return {name: value for name, value in choices.items() if not isinstance(value, Mapping)}
+
+
+def record_as_chosen(result: xr.DataTree, asked: Mapping[str, Any]) -> None:
+    """Record that these options were `asked`, and that the data chose the values that were used."""
+    recipe = read_recipe(result)
+    choices = {name: recipe.options[name] for name in asked} | {**recipe.choices}
+    recipe = replace(recipe, options={**recipe.options, **asked}, choices=choices)
+    result["recipe"].attrs.update(recipe_groups(recipe)["recipe"].attrs)
+    update_summary(result, choices=_headline(choices))
+
+
+def name_classes(result: xr.DataTree, names: Sequence[Any]) -> xr.DataTree:
+    """The result with these names, if any, for its classes and for a triplet field's pairs."""
+    if not len(names):
+        return result
+
+    def renamed(group: xr.Dataset) -> xr.Dataset:
+        for dim in {"class", "other_class"} & set(group.dims):
+            group = group.assign_coords({dim: id_array(pd.Index(names))})
+        for dim in {"pair", "other_pair"} & set(group.dims):
+            each = range(1, group.sizes[dim] // len(names) + 1)
+            pairs = pd.Index([f"{name}:{number}" for name in names for number in each])
+            group = group.assign_coords({dim: id_array(pairs)})
+        return group
+
+    return xr.DataTree.from_dict({node.path: renamed(node.to_dataset()) for node in result.subtree})
 
 
 def hand_ids_down(tree: xr.DataTree) -> xr.DataTree:

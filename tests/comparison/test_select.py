@@ -6,11 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import LocalCluster
+from sklearn.metrics import adjusted_rand_score
 
 import bayesbic as bb
 from bayesbic.cli import main
 from bayesbic.comparison import candidates
+from bayesbic.comparison.neighbours import resized
 from bayesbic.io.spreadsheets import write_csv
+from bayesbic.results.recipe import read_recipe
 from bayesbic.results.tree import update_summary
 
 FIELD = bb.simulate("hmrf", shape=(16, 16), k=3, separation=4, rng=0)
@@ -19,11 +22,12 @@ MIXTURES = {"method": "em", "covariance": "EII", "workers": 1}
 
 @pytest.fixture
 def fitted(monkeypatch):
-    """The k and the seed of each fit that is really run."""
+    """The k and the seed of each fit that is really run from a search of its own."""
     calls, real = [], candidates.fit_data
 
     def counting(*arguments, **options):
-        calls.append((options["k"], options["rng"]))
+        if not isinstance(options.get("start"), np.ndarray):
+            calls.append((options["k"], options["rng"]))
         return real(*arguments, **options)
 
     monkeypatch.setattr(candidates, "fit_data", counting)
@@ -64,6 +68,55 @@ def test_the_best_restart_stands_for_its_candidate():
     scores = [one.table.loc["hmrf", "bic"] for one in single]
     best = bb.select("hmrf", FIELD.data, rng=0, restarts=3, **options)
     assert best.table.loc["hmrf", "bic"] == min(scores) < max(scores)
+
+
+def test_a_candidate_that_misses_its_mode_starts_again_from_its_neighbours(monkeypatch):
+    real = candidates.fit_data
+
+    def lost_at_three(*arguments, **options):
+        if options["k"] == 3:  # classes that start alike stay alike
+            options = {"start": np.arange(256) % 3, "max_iterations": 1} | options
+            if options["start"].dtype == float:
+                del options["max_iterations"]
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(candidates, "fit_data", lost_at_three)
+    alone = bb.select("hmrf", FIELD.data, k=3, method="em", rng=0, workers=1)
+    assert alone.table.index[0] == "no clusters"
+    found = bb.select("hmrf", FIELD.data, k=[2, 3, 4], method="em", rng=0, workers=1)
+    assert found.winner == "hmrf k=3"
+    assert adjusted_rand_score(FIELD.truth["labels"], bb.labels(found.best)["label"]) > 0.85
+    recipe = read_recipe(found.best)
+    assert recipe.options["covariance"] == "auto"
+    assert recipe.choices["covariance"] == bb.summary(found.best)["parameters"]["covariance"]
+
+
+def test_classes_are_merged_where_they_overlap_and_split_where_they_are_wide():
+    values = np.repeat([0.0, 5.0, 9.0, 30.0], 2)[:, None]
+    blurred = np.repeat([[0.6, 0.3, 0, 0], [0.4, 0.7, 0, 0], [0, 0, 1, 1]], 2, axis=1)
+    assert resized(blurred, values, 2).tolist() == [0, 0, 0, 0, 1, 1, 1, 1]
+    assert adjusted_rand_score(resized(blurred, values, 4), values[:, 0]) == 1
+
+
+@pytest.mark.parametrize("noise", ["ratings", "heavy tails", "skew", "flat", "zeros"])
+def test_noise_of_any_shape_is_one_class(noise):
+    rng, shape = np.random.default_rng(5), (400, 3)
+    values = {
+        "ratings": rng.integers(1, 6, shape),
+        "heavy tails": rng.standard_t(3, shape),
+        "skew": rng.lognormal(size=shape),
+        "flat": rng.random(shape),
+        "zeros": rng.exponential(size=shape) * (rng.random(shape) < 0.3),
+    }[noise]
+    found = bb.select("hmrf", values, k=[1, 2], method="em", rng=0, workers=1)
+    assert (found.winner, found.is_clear) == ("hmrf k=1", True)
+    named = bb.select("hmrf", values, k=[1, 2], method="em", emission="gaussian", rng=0, workers=1)
+    assert named.winner == "hmrf k=2"
+
+
+def test_classes_are_counted_rightly_through_a_skewed_scale():
+    found = bb.select("hmrf", np.exp(FIELD.data), k=[1, 2, 3, 4], method="em", rng=0, workers=1)
+    assert found.winner == "hmrf k=3"
 
 
 def test_an_interrupted_run_resumes_with_its_seed(tmp_path, fitted, monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 import bayesbic as bb
 from bayesbic.fitting.uncovered import Sketch, largest_rhat
 from bayesbic.inference.biclusters import Tally
+from bayesbic.inference.fabia.sampler import FabiaStep
 from bayesbic.inference.plaid.sampler import PlaidStep
 
 DATA = bb.simulate("plaid", rng=0, shape=(60, 20), k=2, effect=4.0).data
@@ -73,6 +74,18 @@ def test_added_variables_and_replaced_priors_are_judged_as_arviz_would():
         assert ess[name] == pytest.approx(az.ess(result, var_names=name)[name].min())
     assert 1 < rhat["large"] < 1.5 < rhat["mine"]
     assert "different modes" in facts["verdict"] and "(mine)" in facts["verdict"]
+    assert bb.plots.traces(result).axes[0].get_title("left").startswith("mine")
+
+
+def test_a_layers_sign_is_no_disagreement():
+    data = bb.simulate("fabia", rng=0, shape=(100, 40), k=2).data
+    model = bb.models.fabia(data, 2, priors={"row_positive": pm.Beta.dist(2, 2)})
+    step = FabiaStep(model=model, rng=0).spawn(np.random.default_rng(0), 0)
+    step.advance()
+    step.record(step.current(True))
+    draws = np.array([[[0.875, 0.25]], [[0.125, 0.75]]])
+    first, second = step.comparable([step, step], "row_positive", draws)
+    assert first.tolist() == second.tolist()
 
 
 def test_layers_are_matched_by_their_members_and_not_by_their_values():

@@ -236,3 +236,13 @@ def test_each_class_gets_its_own_dimension(rule):
     result = bb.fit(model, "nrem", rng=0, exact_bic=False)
     labels, dimensions = bb.labels(result)["label"], bb.summary(result)["parameters"]["dimensions"]
     assert [dimensions[labels.iloc[100]], dimensions[labels.iloc[700]]] == [1, 4]
+
+
+def test_cattells_rule_ignores_the_drop_to_zero_of_a_class_with_few_sites():
+    rng, classes = np.random.default_rng(0), np.repeat([0, 1], 20)
+    values = rng.standard_normal((40, 300)) + 3 * classes[:, None]
+    values[:, :2] += 3.5 * rng.standard_normal((40, 2)) * [1.5, 1.4]
+    options = {"covariance": "AkjBkQkDk", "dimensions": "cattell"}
+    result = bb.fit(bb.models.hmrf(values, None, 2, **options), "em", start=classes, rng=0)
+    assert max(bb.summary(result)["parameters"]["dimensions"]) < 19  # the rank of 20 centred sites
+    np.testing.assert_allclose(result["estimate"]["noise"], 0.85, atol=0.2)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from sklearn.metrics import adjusted_rand_score
 
 import bayesbic as bb
 from bayesbic.distributions.field import Field
@@ -10,6 +11,7 @@ from bayesbic.inference.fields.coupling import Coupling
 from bayesbic.inference.fields.covariance import covariance_model
 from bayesbic.inference.fields.elliptical import Elliptical
 from bayesbic.inference.fields.em import Run, Steps, estimate_from
+from bayesbic.inference.fields.modes import same_mode
 from bayesbic.inference.fields.problem import Problem
 from bayesbic.inference.fields.scoring import mean_field_likelihood
 
@@ -30,10 +32,37 @@ def test_chains_part_between_two_labellings_that_fit_equally_well():
     across = 6.0 * (np.arange(20) < 10) + rng.standard_normal((20, 20))
     values = np.column_stack([across.ravel(), across.T.ravel()])  # a mirror swaps the labellings
     model = bb.models.hmrf(values, bb.graphs.grid((20, 20)), 2, covariance="EII", shares="equal")
-    result = bb.fit(model, rng=0, draws=50, exact_bic=False)
-    assert not bb.summary(result)["converged"]
+    result = bb.fit(model, rng=0, draws=500, exact_bic=False)
+    facts = bb.summary(result)
+    # Every monitor passes, so only the labels can show the two modes.
+    assert max(facts["convergence"]["rhat"].values()) < 1.01
+    assert min(facts["convergence"]["ess"].values()) > 400
+    assert not facts["converged"] and "different modes" in facts["verdict"]
     assert (result["labels"]["agreement"] < 0.7).all()
     assert np.ptp(result["labels"]["profile"].to_numpy(), axis=0).max() > 5.5  # and are not blended
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_four_corners_in_two_classes_are_a_tie(seed):
+    corners = 30 * np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    cloud = np.random.default_rng(seed).standard_normal((12, 2))
+    values = (corners[:, None] + np.vstack([cloud, cloud[:, ::-1]])).reshape(-1, 2)
+    result = bb.fit(bb.models.hmrf(values, k=2), rng=seed, draws=30, warmup=10)
+    assert "different modes" in bb.summary(result)["verdict"]
+
+
+def test_a_rare_class_that_chains_place_elsewhere_is_another_mode():
+    first, second = (np.isin(np.arange(5000), sites) for sites in (range(10), range(10, 20)))
+    assert same_mode(np.array([first, ~first], float), np.array([first, ~first], float))
+    assert not same_mode(np.array([first, ~first], float), np.array([second, ~second], float))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_classes_that_lie_side_by_side_along_one_axis_are_found(seed):
+    rng, classes = np.random.default_rng(seed), np.arange(300) % 3
+    values = np.c_[rng.normal(0, 10, 300), rng.normal(1.5 * classes, 0.25)] @ [[4, 3], [-3, 4]]
+    result = bb.fit(bb.models.hmrf(values, k=3), "em", rng=0)
+    assert adjusted_rand_score(classes, bb.labels(result)["label"]) > 0.95
 
 
 def test_the_score_of_a_weak_field_is_near_its_exact_likelihood():

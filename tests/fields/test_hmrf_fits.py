@@ -43,7 +43,7 @@ def test_the_default_fit_converges_on_the_truth(planted, shortfall):
     result = bb.fit(model, rng=0)
     summary, beta = bb.summary(result), result["posterior"]["beta"]
     assert summary["converged"]
-    assert summary["choices"] == SETTLED
+    assert summary["choices"] == SETTLED | {"emission": "gaussian"}
     assert abs(beta.mean() - 0.9) < 3 * beta.std() < 0.15
     assert shortfall(result) < 0.03
     assert "tabulated" in summary["approximations"][0]
@@ -95,11 +95,18 @@ def test_a_fixed_number_of_iterations_and_a_held_beta(planted):
     assert np.ptp(result["iterations"]["beta"].to_numpy()) == 0
 
 
-def test_a_start_is_joined_by_id_and_may_be_partial(planted):
-    names = planted.truth["labels"].map({0: "wood", 1: "field", 2: "lake"}).iloc[::-9]
+@pytest.mark.parametrize("method", ["icm", "mcmc"])
+def test_a_start_is_joined_by_id_may_be_partial_and_names_the_classes(planted, method, tmp_path):
+    names = planted.truth["labels"].map({0: "wood", 1: "field", 2: "lake"})
     model = bb.models.hmrf(planted.data, planted.graph, 3, **SETTLED)
-    found = bb.labels(bb.fit(model, "icm", start=names, **QUICK))["label"]
-    assert (found == planted.truth["labels"].map({0: 2, 1: 0, 2: 1})).mean() > 0.85
+    options = SHORT if method == "mcmc" else QUICK
+    bb.save(bb.fit(model, method, start=names.iloc[::-9], **options), tmp_path / "fit.nc")
+    result = bb.load(tmp_path / "fit.nc")
+    assert (bb.labels(result)["label"] == names).mean() > 0.85
+    means = result["posterior" if method == "mcmc" else "estimate"]["mu"].sel({"class": "wood"})
+    assert abs(means - planted.data[names == "wood"].mean().to_numpy()).mean() < 0.2
+    again = bb.predict(result, planted.data, planted.graph, method="nrem", rng=0)
+    assert (bb.labels(again)["label"] == names).mean() > 0.85
 
 
 def test_the_seed_alone_decides_and_units_do_not(planted):
@@ -162,13 +169,18 @@ def test_the_sampler_and_nrem_agree_on_the_criteria_despite_many_gaps(planted):
     assert sampled == pytest.approx(climbed, abs=4)
 
 
-def test_a_profile_is_the_posterior_mean_and_so_heeds_the_prior(planted):
-    priors = {"mu": pm.Normal.dist(0, 0.05)}
-    result = bb.fit(
-        bb.models.hmrf(planted.data, planted.graph, 3, priors=priors, **SETTLED), **SHORT
-    )
-    exact = result["posterior"]["mu"].mean(("chain", "draw"))
-    np.testing.assert_allclose(result["labels"]["profile"], exact)
+@pytest.mark.parametrize("emission", ["gaussian", "student"])
+def test_a_profile_is_of_the_sites_whatever_the_model_holds(emission):
+    side = np.repeat([0, 1], 100)
+    data = pd.DataFrame(np.random.default_rng(0).exponential(size=(200, 2)) * [1, 3])
+    data = data.add(60 * side, axis=0)
+    model = bb.models.hmrf(data, bb.graphs.grid((20, 10)), 2, emission=emission, **SETTLED)
+    fitted = bb.fit(model, **SHORT)
+    moved = bb.predict(fitted, data + 2, bb.graphs.grid((20, 10)), method="nrem", rng=0)
+    for result, shift in ((fitted, 0), (moved, 2)):
+        found, classes = result["labels"], data.groupby(side)
+        np.testing.assert_allclose(found["profile"], classes.mean() + shift, rtol=1e-4)
+        np.testing.assert_allclose(found["spread"], classes.std(ddof=0), rtol=1e-3)
 
 
 def test_student_emissions_shrug_off_outliers(planted, shortfall):
@@ -242,7 +254,9 @@ def test_redundant_variables_give_a_finite_fit_that_names_them(
 @pytest.mark.parametrize("method", ["mcmc", "nrem", "cem"])
 def test_classes_that_empty_or_collapse_are_reported(method):
     values = np.repeat([0.0, 1.0], 50)
-    model = bb.models.hmrf(values, bb.graphs.grid((10, 10)), 3, beta=1.0, covariance="VII")
+    model = bb.models.hmrf(
+        values, bb.graphs.grid((10, 10)), 3, beta=1.0, covariance="VII", emission="gaussian"
+    )
     result = bb.fit(model, method, **(SHORT if method == "mcmc" else QUICK))
     assert np.isfinite(result["labels"]["probability"]).all()
     labels, notes = bb.labels(result)["label"], " ".join(bb.summary(result)["notes"])

@@ -122,3 +122,10 @@ bb.fit(bb.models.plaid(bb.read_table("data.csv")), draws=20)
     (spare,) = Path().glob("bayesbic-rescued-*")
     assert done.returncode == -signal.SIGTERM and spare.name in done.stderr
     assert bb.load(spare)["posterior"].sizes["draw"] == 20
+
+
+def test_ctrl_c_while_a_candidate_is_summarised_keeps_it_and_stops_the_selection(signal_in):
+    signal_in("fitting.fit.assemble", signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        bb.select("plaid", DATA, k=[2, 3], method="layers", workers=1, store="store")
+    assert len(list(Path("store").glob("*.nc"))) == 1

@@ -6,7 +6,9 @@ import pytest
 import bayesbic as bb
 from bayesbic.distributions.field import Field
 from bayesbic.distributions.pairs import Layout
+from bayesbic.fitting.rebuild import fitted_values
 from bayesbic.inference.triplet.priors import texture_gains
+from bayesbic.inference.wiring import Wiring
 
 SHAPE = (40, 40)
 GRID = bb.graphs.grid(SHAPE)
@@ -109,7 +111,11 @@ def test_prediction_keeps_the_learned_covariances_in_any_units(covariance):
     # One class alone, in another order of columns, has other spreads than the training data.
     new = bb.predict(result, data.iloc[:200, ::-1], bb.graphs.grid((10, 20)), method="nrem", rng=0)
 
-    assert np.allclose(new["pairs"]["spread"], result["pairs"]["spread"])
+    first, second = (
+        Wiring(model).evaluator(model["covariance"])(fitted_values(fit)[0])
+        for model, fit in ((model, result), (bb.rebuild(new), new))
+    )
+    assert np.allclose(first, second)
     assert (bb.labels(new)["label"] == 7).mean() > 0.98
 
 

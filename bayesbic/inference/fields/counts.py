@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import digamma, gammaln, xlogy
 
-from bayesbic.inference.fields.emission import Emission, Statistics
+from bayesbic.inference.fields.emission import Emission, Statistics, weighted_moments
 
 SHAPE_RANGE = (1e-3, 1e5)  # of an estimate; at the top the counts are Poisson
 _PSEUDO_COUNT = 1e-3  # so that no estimate rules a class out for good
@@ -86,9 +86,10 @@ class Counts(Emission):
     def variance(self, parameters: Rates, mean: np.ndarray, variables: Any) -> np.ndarray:
         """The variance that goes with these means of these variables."""
 
-    def profiles(self, parameters: Rates) -> tuple[np.ndarray, np.ndarray]:
-        mean = parameters.rates * self.exposure.mean()
-        return mean, np.sqrt(self.variance(parameters, mean, slice(None)))
+    def profiles(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At the mean exposure, with each site counted by its own."""
+        relative = self.exposure / self.exposure.mean()
+        return weighted_moments(self.data / relative.clip(1e-300)[:, None], weights * relative)
 
     def gap_moments(self, parameters: Rates) -> tuple[np.ndarray, np.ndarray]:
         """Each gap's mean and variance, as classes by gaps."""

@@ -66,6 +66,11 @@ class Coupling:
             return self
         return replace(self, offsets=Evidence(self.offsets.table.take(sites, axis=1)))
 
+    @property
+    def units(self) -> np.ndarray:
+        """A size for each parameter. Bounds follow the edges' weights, so they give one."""
+        return self.upper / MOST_COUPLING
+
     @cached_property
     def is_coupled(self) -> bool:
         return bool(self.matrix.any() or self.matrix_basis.any())
@@ -108,7 +113,7 @@ class Coupling:
         theta, members = self.start, one_hot(labels, len(self.alpha))
         for _ in range(12 if len(theta) else 0):
             theta, before = self.conditionals(theta, counts).climb(members), theta
-            if np.abs(theta - before).max() < 1e-3:
+            if (np.abs(theta - before) < 1e-3 * self.units).all():
                 break
         return theta
 
@@ -211,8 +216,9 @@ class Conditionals:
             return np.linalg.lstsq(basis.T, shares - shares.mean())[0]
         gradient, curvature = self.derivatives(weights)
         pinned = np.where(gradient < 0, theta <= coupling.lower, theta >= coupling.upper)
-        curvature = curvature + np.diag(1e-4 * curvature.diagonal() + 1e-3 + 1e12 * pinned)
-        step = np.linalg.solve(curvature, gradient)
-        # Bounds are set in proportion to the edges' weights, so they give a step its scale.
-        step /= max(np.abs(step / coupling.upper).max() * MOST_COUPLING / _LONGEST_STEP, 1.0)
-        return np.clip(theta + step, coupling.lower, coupling.upper)
+        units = coupling.units
+        curvature = curvature * np.outer(units, units)
+        curvature += np.diag(1e-4 * curvature.diagonal() + 1e-3 + 1e12 * pinned)
+        step = np.linalg.solve(curvature, gradient * units)
+        step /= max(np.abs(step).max() / _LONGEST_STEP, 1.0)
+        return np.clip(theta + step * units, coupling.lower, coupling.upper)

@@ -27,6 +27,7 @@ SUBSPACE_NAMES = (
 )
 DIMENSION_RULES = ("bic", "cattell")
 CATTELL_GAP = 0.2
+_ZERO = 1e-8  # of the largest eigenvalue
 _NO_CHANCE = np.empty(0, np.uint64)
 
 
@@ -267,9 +268,13 @@ class SubspaceModel(CovarianceModel):
         if self.rule == "cattell":
             if not self.own_dimension:
                 eigenvalues = np.average(eigenvalues, 0, counts, keepdims=True)
-            gaps = -np.diff(eigenvalues, axis=1)
-            wide = gaps >= CATTELL_GAP * gaps.max(axis=1, keepdims=True)
-            return self.p - 1 - wide[:, ::-1].argmax(axis=1)
+                counts = counts[counts > 2.5].min(initial=np.inf, keepdims=True)
+            # A class of n sites spans n - 1 axes. The drop to the zeros past them is no gap.
+            spanned = np.arange(2, self.p + 1) < np.rint(counts)[:, None]
+            spanned = spanned & (eigenvalues[:, 1:] > _ZERO * eigenvalues[:, :1])
+            gaps = -np.diff(eigenvalues, axis=1) * spanned
+            wide = spanned & (gaps >= CATTELL_GAP * gaps.max(axis=1, keepdims=True))
+            return (wide * np.arange(1, self.p)).max(axis=1).clip(1)
         costs = self.dimension_costs(eigenvalues, counts)
         # With as many dimensions as sites, no noise would be left to measure.
         costs[np.arange(1, self.p) > np.maximum(counts[:, None] / 2, 1)] = np.inf

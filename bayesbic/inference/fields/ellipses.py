@@ -44,6 +44,11 @@ class Ellipses:
             return diagonals[:, :, None] * np.eye(diagonals.shape[1])
         return (axes.swapaxes(1, 2) * diagonals[:, None, :]) @ axes
 
+    def diagonals(self, eigenvalues: np.ndarray) -> np.ndarray:
+        """The diagonal of each class's matrix, if it had these eigenvalues."""
+        axes = self.spectrum.axes
+        return (eigenvalues[:, None, :] @ axes**2)[:, 0] if len(axes) else eigenvalues
+
     def quadratic_form(self, factor: float) -> tuple[np.ndarray, np.ndarray]:
         """`factor` times the precisions, as a diagonal and a gain along each leading axis."""
         inverse, ranks = factor / self.eigenvalues, self.spectrum.model.ranks

@@ -11,15 +11,17 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import gammaln
 
+from bayesbic.distributions.margins import NO_MARGINS, Margins
 from bayesbic.inference.fields.covariance import (
     CovarianceModel,
     Spectrum,
     SubspaceModel,
     covariance_model,
 )
-from bayesbic.inference.fields.ellipses import Ellipses, relative_units
-from bayesbic.inference.fields.emission import Emission, Statistics
+from bayesbic.inference.fields.ellipses import FLOOR, Ellipses, relative_units
+from bayesbic.inference.fields.emission import Emission, Statistics, weighted_moments
 from bayesbic.inference.fields.gaps import Patterns
+from bayesbic.inference.fields.shapes import Survey
 from bayesbic.kernels.emission_distances import FEW_VARIABLES, squared_distances
 from bayesbic.kernels.emission_gaps import expect_gaps, gap_covariances
 from bayesbic.kernels.emission_moments import soft_moments
@@ -30,6 +32,9 @@ _NEGLIGIBLE = 1e-8
 
 class Elliptical(Emission):
     """Values that are Gaussian in each class or, if `nu` is finite, Student-t.
+
+    With `margins` that holds of the values' scores. A score that is spread over an interval adds
+    its variance, `blur`, to every distance and every sum of squares.
 
     `means` and `spectrum`, if given, are held fixed. `anchors` are where the classes' means are
     expected, if the model tells them apart.
@@ -42,11 +47,12 @@ class Elliptical(Emission):
         unit: np.ndarray,
         floor: float,
         nu: float = np.inf,
+        margins: Margins = NO_MARGINS,
     ) -> None:
         self.model, self.k, self.p = model, model.k, model.p
-        self.unit, self.floor, self.nu = unit, floor, nu
-        seen = ~np.isnan(data)
-        self.centre = np.where(seen, data, 0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+        self.unit, self.floor, self.nu, self.margins = unit, floor, nu, margins
+        seen = ~np.isnan(scores := margins.middles(data))
+        self.centre = np.where(seen, scores, 0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
         self.means: np.ndarray | None = None
         self.spectrum: Spectrum | None = None
         self.anchors: np.ndarray | None = None
@@ -54,20 +60,35 @@ class Elliptical(Emission):
         self._hold(data)
 
     @classmethod
-    def scaled(cls, data: np.ndarray, model: CovarianceModel, nu: float = np.inf) -> Self:
+    def scaled(
+        cls,
+        data: np.ndarray,
+        model: CovarianceModel,
+        nu: float = np.inf,
+        margins: Margins = NO_MARGINS,
+    ) -> Self:
         """With the units and floor that suit these data."""
-        return cls(data, model, *relative_units(data, model), nu)
+        return cls(data, model, *relative_units(margins.middles(data), model), nu, margins)
 
     def _hold(self, data: np.ndarray) -> None:
-        seen = ~np.isnan(data)
-        self.data, self.n_sites = data, len(data)
-        self.patterns = None if seen.all() else Patterns(seen)
-        self.has_gaps = self.patterns is not None
+        gaps = np.isnan(data)
+        self.data, self.n_sites, self.has_gaps = data, len(data), bool(gaps.any())
+        self.n_observed = self.n_sites - int(gaps.all(axis=1).sum()) * self.has_gaps
+        self.blur: np.ndarray | None = None
+        if self.margins:
+            data, variances, logs = self.margins.scores(data)
+            self.log_factors, gaps = logs.sum(axis=1), np.isnan(data)
+        seen = ~gaps
+        self.patterns = Patterns(seen) if gaps.any() else None
+        if self.margins and (variances.max(axis=0) > _NEGLIGIBLE * self._variances(data)).any():
+            self.blur = np.ascontiguousarray(self.sorted((variances / self.unit**2).T))
         if self.patterns:
             data, seen = data[self.patterns.order], seen[self.patterns.order]
         self.values = np.ascontiguousarray(np.where(seen, (data - self.centre) / self.unit, 0).T)
         self.n_seen = seen.sum(axis=1) if self.patterns else np.array(self.p)
-        self.n_observed = int(np.count_nonzero(self.n_seen)) if self.patterns else self.n_sites
+
+    def _variances(self, scores: np.ndarray) -> np.ndarray:
+        return (np.nan_to_num(scores - self.centre) ** 2).mean(axis=0)
 
     def with_model(self, model: CovarianceModel) -> Self:
         """The same data under another covariance model."""
@@ -103,6 +124,12 @@ class Elliptical(Emission):
         return float(work)
 
     def log_density(self, parameters: Ellipses) -> np.ndarray:
+        table = self._log_density_of_scores(parameters)
+        if self.margins:
+            table += self.log_factors
+        return table
+
+    def _log_density_of_scores(self, parameters: Ellipses) -> np.ndarray:
         nu, gaussian = parameters.nu, np.isinf(parameters.nu)
         log_determinants = np.log(parameters.eigenvalues).sum(axis=1)
         if gaussian and not self.patterns:
@@ -135,18 +162,19 @@ class Elliptical(Emission):
             parameters.spectrum.model.ranks,
         )
         diagonal, gains = parameters.quadratic_form(factor)
-        table = np.empty((self.k, self.n_sites))
+        table, corrections = np.empty((self.k, self.n_sites)), np.zeros((self.k, 1))
         if not self.patterns:
             squared_distances(self.values, means, diagonal, axes, gains, ranks, offsets, table)
-            return table, np.zeros((self.k, 1))
-        # At its conditional mean a gap adds nothing to the distance.
-        filled, corrections = self.values.copy(), np.empty((self.k, len(self.patterns.missing)))
-        for c in range(self.k):
-            one = slice(c, c + 1)
-            corrections[c] = self._fill(filled, parameters, c)
-            own = axes[one] if len(axes) > 1 else axes
-            form = means[one], diagonal[one], own, gains[one], ranks[one], offsets[one]
-            squared_distances(filled, *form, table[one])
+        else:  # at its conditional mean a gap adds nothing to the distance
+            filled, corrections = self.values.copy(), np.empty((self.k, len(self.patterns.missing)))
+            for c in range(self.k):
+                one = slice(c, c + 1)
+                corrections[c] = self._fill(filled, parameters, c)
+                own = axes[one] if len(axes) > 1 else axes
+                form = means[one], diagonal[one], own, gains[one], ranks[one], offsets[one]
+                squared_distances(filled, *form, table[one])
+        if self.blur is not None:
+            table += parameters.diagonals(factor / parameters.eigenvalues) @ self.blur
         return table, corrections
 
     def distances(self, parameters: Ellipses) -> np.ndarray:
@@ -188,6 +216,15 @@ class Elliptical(Emission):
                 sums[c], products[c] = scaled @ root, scaled @ scaled.T
         return sums, products
 
+    def sums(
+        self, weights: np.ndarray, scaled: np.ndarray, sums: np.ndarray, products: np.ndarray
+    ) -> Statistics:
+        """The statistics, from the `moments` under weights that Student-t has scaled."""
+        if self.blur is not None:
+            squares = products if products.ndim == 2 else np.einsum("caa->ca", products)
+            squares += scaled @ self.blur.T
+        return weights.sum(axis=1), scaled.sum(axis=1), sums, products
+
     def statistics(self, parameters: Ellipses | None, weights: np.ndarray) -> Statistics:
         weights = scaled = self.sorted(weights)
         if self.patterns or self.p > FEW_VARIABLES:
@@ -196,7 +233,7 @@ class Elliptical(Emission):
         if parameters is not None and np.isfinite(nu := parameters.nu):
             scaled = weights * (nu + self.n_seen) / (nu + self.distances(parameters))
         if not self.patterns:
-            return weights.sum(axis=1), scaled.sum(axis=1), *self.moments(self.values, scaled)
+            return self.sums(weights, scaled, *self.moments(self.values, scaled))
         filled, missing = self.values.copy(), self.patterns.missing
         sums, products = np.empty((self.k, self.p)), np.empty((self.k, self.p, self.p))
         parameters = parameters or self._first_guess(weights)
@@ -206,7 +243,7 @@ class Elliptical(Emission):
             (sums[c],), (own,) = self.moments(filled, scaled[c : c + 1])
             products[c] = own if own.ndim == 2 else np.diag(own)
             gap_covariances(missing, parameters.precisions[c], totals[c], products[c], unused)
-        return weights.sum(axis=1), scaled.sum(axis=1), sums, products
+        return self.sums(weights, scaled, sums, products)
 
     def _first_guess(self, weights: np.ndarray) -> Ellipses:
         """Class means of the seen values, with independent variables, to fill gaps from."""
@@ -245,25 +282,23 @@ class Elliptical(Emission):
 
     def n_parameters(self, parameters: Ellipses) -> int:
         means = self.k * self.p if self.means is None else 0
-        return (
-            means
-            + self.has_free_nu
-            + (0 if self.spectrum else parameters.spectrum.model.n_parameters)
-        )
+        spectrum = 0 if self.spectrum else parameters.spectrum.model.n_parameters
+        return means + spectrum + self.has_free_nu + self.margins.n_parameters
 
-    def profiles(self, parameters: Ellipses) -> tuple[np.ndarray, np.ndarray]:
-        axes, variances = parameters.spectrum.axes, parameters.eigenvalues
-        if len(axes):
-            variances = (variances[:, None, :] @ axes**2)[:, 0]
-        tails = 1 / (1 - 2 / parameters.nu) if parameters.nu > 2 else np.inf
-        return self.centre + self.unit * parameters.means, self.unit * np.sqrt(tails * variances)
+    def profiles(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        has_no_score = np.isnan(self.margins.middles(self.data))
+        return weighted_moments(np.where(has_no_score, np.nan, self.data), weights)
 
     def predict_gaps(
         self, parameters: Ellipses, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        if not (patterns := self.patterns):
+        if not (self.has_gaps and (patterns := self.patterns)):
             return np.empty(0), np.empty(0)
         sites, variables, nu = patterns.gap_sites, patterns.gap_variables, parameters.nu
+        if self.margins:  # an outlier has no score, but is no gap
+            real = np.isnan(self.data[patterns.order[sites], variables])
+            sites, variables = sites[real], variables[real]
+        unit, centre = self.unit[variables], self.centre[variables]
         weights, filled = self.sorted(weights), self.values.copy()
         tails = np.ones((self.k, self.n_sites))
         if np.isfinite(nu):
@@ -273,24 +308,39 @@ class Elliptical(Emission):
         for c, totals in enumerate(patterns.totals(weights)):
             self._fill(filled, parameters, c)
             gap_covariances(patterns.missing, parameters.precisions[c], totals, unused, variances)
-            mean, weight = filled[variables, sites], weights[c, sites]
-            first += weight * mean
-            second += weight * (
-                mean**2 + tails[c, sites] * variances[patterns.of_site[sites], variables]
+            mean, variance = self.margins.moments(
+                centre + unit * filled[variables, sites],
+                unit**2 * tails[c, sites] * variances[patterns.of_site[sites], variables],
+                variables,
             )
-        unit = self.unit[variables]
-        return self.centre[variables] + unit * first, unit**2 * (second - first**2).clip(0)
+            first += weights[c, sites] * (mean - centre)
+            second += weights[c, sites] * ((mean - centre) ** 2 + variance)
+        return centre + first, (second - first**2).clip(0)
 
     def collapsed(self, parameters: Ellipses) -> np.ndarray:
         # A direction in which no class varies is the data's own: a constant or collinear variable.
-        flat = (parameters.eigenvalues < 100 * self.floor).sum(axis=1)
-        return flat > (self._flat_directions if flat.any() else 0)
+        flat = (parameters.eigenvalues < self._no_spread).sum(axis=1)
+        # Narrower than half a step, a Gaussian gives the rounded values more than all there is.
+        narrow = parameters.diagonals(parameters.eigenvalues) < (self._steps / self.unit / 2) ** 2
+        return narrow.any(axis=1) | (flat > (self._flat_directions if flat.any() else 0))
+
+    @cached_property
+    def _no_spread(self) -> float:
+        return 100 * FLOOR * float(np.mean(self.values**2) or 1.0)
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        """The rounding step of each variable whose values are taken as points."""
+        intervals = dict(self.margins.each)
+        return np.array(
+            [0 if j in intervals else Survey(v).step for j, v in enumerate(self.data.T)]
+        )
 
     @cached_property
     def _flat_directions(self) -> int:
         eigenvalues = np.linalg.eigvalsh(self.values @ self.values.T / self.n_sites)
         spare = max(self.p - (self.n_sites - 1), 0)  # too few sites is no fault of the variables
-        return int((eigenvalues < 100 * self.floor).sum()) - spare
+        return int((eigenvalues < self._no_spread).sum()) - spare
 
     def translated(self, parameters: Ellipses, source: Self) -> Ellipses | None:
         if source.values is self.values:
@@ -321,6 +371,14 @@ class Elliptical(Emission):
         eigenvalues = (np.linalg.eigvalsh(scatter)[:, ::-1] / counts[:, None]).clip(self.floor)
         costs = self.model.dimension_costs(eigenvalues, counts)
         return linear_sum_assignment(costs[:, self.model.ranks - 1].T)[1]
+
+    def approximations(self) -> list[str]:
+        if self.blur is None:
+            return []
+        return [
+            "A rounded or tied value stands for an interval, whose probability is replaced by a "
+            "lower bound. That widens the classes a little."
+        ]
 
     def describe(self, parameters: Ellipses) -> dict[str, Any]:
         model = parameters.spectrum.model

@@ -64,7 +64,8 @@ class EllipticalGraph(EmissionGraph):
         data = np.where(seen({}), observed.wiring.data(observed), np.nan)
         # A random number of degrees of freedom only matters to a start through its heavy tails.
         nu = float(self.nu({})) if self.nu.is_constant else 4.0
-        self.emission = Elliptical(data, self.model, unit({}), float(floor({})), nu)
+        margins = observed.tensor.owner.op.margins
+        self.emission = Elliptical(data, self.model, unit({}), float(floor({})), nu, margins)
         self.emission.has_free_nu = not self.nu.is_constant
         if self.mu.is_constant:
             self.emission.means = self._centred(self.mu({}))
@@ -206,10 +207,10 @@ class EllipticalGraph(EmissionGraph):
             classes = parameters.means, parameters.precisions
             draw_gaps(values, *layout, labels, weights, *classes, stream)
             labels[emission.n_seen == 0] = k  # blank sites say nothing, and are left out
-        if heavy or p > FEW_VARIABLES:
+        if heavy or p > FEW_VARIABLES or emission.blur is not None:
             members = one_hot(labels, k)
             scaled = members * weights
-            return members.sum(axis=1), scaled.sum(axis=1), *emission.moments(values, scaled)
+            return emission.sums(members, scaled, *emission.moments(values, scaled))
         counts, sums, products = np.zeros(k), np.zeros((k, p)), np.zeros((k, p, p))
         hard_moments(values, labels, counts, sums, products)
         return counts, counts, sums, products

@@ -36,6 +36,7 @@ class Estimate:
     theta: np.ndarray
     labels: np.ndarray | None = None
     rivals: tuple[Estimate, ...] = ()  # other modes that a search found to be as likely
+    names: tuple[Any, ...] = ()  # of the classes, if the user's start named them
 
 
 def estimate_from(

@@ -55,8 +55,8 @@ class Emission(ABC):
         """The emission of some sites, whose parameters also serve this one."""
 
     @abstractmethod
-    def profiles(self, parameters: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Each class's mean and standard deviation, as classes by variables."""
+    def profiles(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation of each class's sites, as classes by variables."""
 
     @abstractmethod
     def predict_gaps(self, parameters: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,6 +85,10 @@ class Emission(ABC):
     def describe(self, parameters: Any) -> dict[str, Any]:
         """Headline facts for the summary."""
         return {}
+
+    def approximations(self) -> list[str]:
+        """Sentences on what stands in for the exact likelihood."""
+        return []
 
 
 class EmissionGraph(ABC):
@@ -135,6 +139,16 @@ class EmissionGraph(ABC):
 
 EMISSION_GRAPHS: dict[type, type[EmissionGraph]] = {}
 """The reader of each likelihood's operator. An emission's module adds its own."""
+
+
+def weighted_moments(data: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The means and standard deviations of the seen values, for each row of weights."""
+    seen = ~np.isnan(data)
+    centre = np.where(seen, data, 0).sum(axis=0) / seen.sum(axis=0).clip(1)
+    offsets, masses = np.where(seen, data - centre, 0), weights @ seen
+    masses[masses == 0] = np.nan
+    means = weights @ offsets / masses
+    return centre + means, np.sqrt((weights @ offsets**2 / masses - means**2).clip(0))
 
 
 def treats_alike(term: Term, axis: int) -> bool:

@@ -101,7 +101,7 @@ def field_findings(
     if reporting.decision == "map":
         potentials = problem.coupling.potentials(estimate.theta)
         labels = most_probable_field(problem, potentials, problem.evidence(parameters), labels, rng)
-    profile, spread = emission.profiles(parameters)
+    profile, spread = emission.profiles(probabilities)
     groups = {
         "labels": xr.Dataset(
             {
@@ -120,7 +120,8 @@ def field_findings(
     labelled = replace(estimate, labels=labels)
     criteria = field_criteria(problem, labelled, probabilities, reporting.exact_bic, rng)
     facts: dict[str, Any] = emission.describe(parameters)
-    findings = Findings("field", k, groups, facts, criteria)
+    findings = Findings("field", k, groups, facts, criteria, class_names=estimate.names)
+    findings.approximations += emission.approximations()
     if criteria.get("bic_error"):
         findings.approximations.append(
             f"The BIC comes from thermodynamic integration, with a Monte Carlo standard error of "
@@ -149,6 +150,6 @@ def field_findings(
             "likelihood; a covariance that the classes share avoids that",
         ),
     ):
-        names = reporting.names or range(k)
+        names = reporting.names or estimate.names or range(k)
         findings.notes += [f"Class {names[label]} {what}." for label in np.flatnonzero(flags)]
     return findings

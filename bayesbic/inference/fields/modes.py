@@ -14,7 +14,8 @@ from bayesbic.inference.wiring import Values
 
 CLASS_DIMS = ("class", "other_class")
 _MATCHING_SITES = 1000
-# Two chains are in different modes if they differ this much in probability at this share of sites.
+# Two chains are in different modes if they differ this much in probability at this share of the
+# sites, or at most of one class's.
 _DIFFERENCE, _SHARE = 0.75, 0.01
 
 
@@ -25,7 +26,6 @@ class Tally:
         self.draws = self.gap_draws = 0
         self.counts = np.zeros((k, n_sites), np.uint32)
         self.alpha, self.matrix = np.zeros(k), np.zeros((k, k))
-        self.profiles = np.zeros((2, k, 1))  # sums of the classes' means and spreads
         self.gaps: np.ndarray | float = 0.0  # sums of the mean, its square and the variance
         self.edges: np.ndarray | float = 0.0  # sums of the probability that each is real
         self._some = slice(None, None, (n_sites // _MATCHING_SITES) | 1)
@@ -51,29 +51,17 @@ class Tally:
         self.alpha += potentials.alpha[order]
         self.matrix += potentials.matrix[order][:, order]
 
-    def add_profiles(self, profiles: tuple[np.ndarray, np.ndarray], order: np.ndarray) -> None:
-        self.profiles = self.profiles + np.array(profiles)[:, order]
-
     def add_gaps(self, mean: np.ndarray, variance: np.ndarray) -> None:
         self.gaps = self.gaps + np.array([mean, mean**2, variance])
         self.gap_draws += 1
 
     def rename(self, order: np.ndarray) -> None:
         self.counts, self.alpha = self.counts[order], self.alpha[order]
-        self.matrix, self.profiles = self.matrix[order][:, order], self.profiles[:, order]
+        self.matrix = self.matrix[order][:, order]
 
     def __add__(self, other: Tally) -> Tally:
         total = copy.copy(self)
-        for name in (
-            "draws",
-            "gap_draws",
-            "counts",
-            "alpha",
-            "matrix",
-            "profiles",
-            "gaps",
-            "edges",
-        ):
+        for name in ("draws", "gap_draws", "counts", "alpha", "matrix", "gaps", "edges"):
             setattr(total, name, getattr(self, name) + getattr(other, name))
         return total
 
@@ -120,6 +108,14 @@ def rename_classes(
     return renamed
 
 
+def same_mode(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two aligned tables of class probabilities show one labelling."""
+    apart = np.abs(first - second) > _DIFFERENCE
+    held = np.count_nonzero(np.maximum(first, second) > _DIFFERENCE, axis=1)
+    is_lost = apart.sum(axis=1) > np.maximum(held / 2, 1)
+    return bool(apart.any(axis=0).mean() <= _SHARE and not is_lost.any())
+
+
 def best_mode(best: Tally, tallies: Sequence[Tally]) -> tuple[Tally, np.ndarray, int]:
     """Pool the aligned chains that share the best one's mode.
 
@@ -132,7 +128,6 @@ def best_mode(best: Tally, tallies: Sequence[Tally]) -> tuple[Tally, np.ndarray,
         shared = np.bincount(labels[labels == theirs], minlength=k)
         either = np.bincount(labels, minlength=k) + np.bincount(theirs, minlength=k) - shared
         overlaps.append(np.where(either > 0, shared / either.clip(1), 1.0))
-        apart = np.abs(probabilities - other.probabilities).max(axis=0) > _DIFFERENCE
-        if apart.mean() <= _SHARE:
+        if same_mode(probabilities, other.probabilities):
             pooled, n_pooled = pooled + other, n_pooled + 1
     return pooled, np.mean(overlaps, axis=0) if overlaps else np.full(k, np.nan), n_pooled

@@ -12,7 +12,9 @@ import pymc as pm
 
 from bayesbic.distributions.classes import Classes
 from bayesbic.distributions.field import Evidence, likeliest
+from bayesbic.distributions.margins import NO_MARGINS
 from bayesbic.errors import InputError
+from bayesbic.inference.fields.ceiling import under_ceiling
 from bayesbic.inference.fields.coupling import Coupling
 from bayesbic.inference.fields.covariance import covariance_model
 from bayesbic.inference.fields.elliptical import Elliptical
@@ -82,19 +84,20 @@ class FieldOptimiser(Optimiser):
     def search(self) -> Estimate:
         """The estimate that the loop sets out from."""
         field = self.problem.field
-        ids = self.model.coords.get("site") or range(field.n_sites)
-        first = check_start(self.first, self.starts, field.k, ids)
+        first = check_start(self.first, self.starts, self.model, field.k, field.n_sites)
         alike = self.prior.is_exchangeable() and self.classes.is_exchangeable()
         return find_start(self.problem, first, self.starts, alike, self.rng)
 
     def start(self) -> None:
         problem, start = self.problem, self.search()
-        if not (self.steps.learns_coupling or isinstance(self.first, str)) and len(start.theta):
+        if not isinstance(self.first, str) and problem.is_coupled and len(start.theta):
             # Labels from the user say little about beta until they have met the data.
             pilot = Run(problem, Steps(), start, self.rng)
             pilot.iterate(30)
             start = replace(start, theta=pilot.theta)
-        self.run, self.has_rivals = Run(problem, self.steps, start, self.rng), bool(start.rivals)
+        self.problem, self.origin = under_ceiling(problem, start, self.rng)
+        self.has_ceiling = self.problem is not problem
+        self.run = Run(self.problem, self.steps, self.origin, self.rng)
 
     def iterate(self) -> dict[str, float]:
         self.problem = self.run.problem = self.prior.at(self.problem, self.run.potentials)
@@ -112,13 +115,23 @@ class FieldOptimiser(Optimiser):
         )
         parameters = problem.emission.maximise(self.watch.statistics, run.parameters)
         self.probabilities = self._marginals(parameters, theta) if run.is_random else run.weights
-        self.found = Estimate(parameters, theta)
+        self.found = Estimate(parameters, theta, names=self.origin.names)
         findings = field_findings(problem, self.found, self.probabilities, self.reporting, self.rng)
         findings.groups |= self.prior.edge_groups(self._edges(parameters, theta))
         findings.groups["learned"] = learned_group(self.observed, self.estimate())
         facts = self.prior.describe(problem.coupling.potentials(theta))
         findings.parameters = facts | findings.parameters
-        if self.has_rivals:
+        if self.has_ceiling:
+            findings.approximations.append(
+                "The labels are smoother than a Potts field's, which makes the pseudo-likelihood "
+                "overrate beta. It was held at a simulated estimate of the likelihood's top."
+            )
+        elif problem.is_coupled and (theta >= 0.99 * problem.coupling.upper).any():
+            findings.notes.append(
+                "The coupling ended at the largest value allowed: read it as very strong, not as "
+                "an estimate."
+            )
+        if self.origin.rivals:
             findings.notes.append(
                 "Another labelling fits about as well. This one's classes overlap least; the "
                 "method mcmc shows which of them hold in both."
@@ -248,7 +261,10 @@ class KMeans(CEM):
             raise InputError(
                 "k-means estimates the means, which this model fixes; use method='cem'"
             )
-        emission = Elliptical.scaled(data, covariance_model("EII", k, data.shape[1]))
+        margins = getattr(defined.emission, "margins", NO_MARGINS)
+        emission = Elliptical.scaled(
+            data, covariance_model("EII", k, data.shape[1]), np.inf, margins
+        )
         return replace(
             defined, emission=emission, coupling=Coupling.fixed(np.zeros(k), np.zeros((k, k)))
         )

@@ -12,7 +12,6 @@ from bayesbic.distributions.field import Field
 from bayesbic.inference.fields.coupling import Coupling
 from bayesbic.inference.fields.em import Run, Steps, estimate_from
 from bayesbic.inference.fields.emission import Emission
-from bayesbic.inference.fields.potts_graph import free_shares
 from bayesbic.inference.fields.problem import Problem
 from bayesbic.inference.fields.search import race
 from bayesbic.inference.fields.starts import Views, sample_sites
@@ -29,25 +28,22 @@ class Choice:
     free_shares: bool
 
 
-def choose(
-    field: Field,
-    coupling: Coupling,
-    searched: Sequence[Emission],
-    candidates: Sequence[Emission],
-    shares: Sequence[bool],
-) -> Choice:
-    """Find classes under the `searched` emissions, then choose among `candidates` and `shares`."""
+def find_classes(
+    field: Field, couplings: Mapping[bool, Coupling], searched: Sequence[Emission]
+) -> Run:
+    """The best run under any of the emissions, with the last of the couplings.
+
+    The couplings are by whether their shares are free.
+    """
     rng = np.random.default_rng(0)  # a model is a function of its arguments
-    couplings = {free: free_shares(coupling) if free else coupling for free in shares}
     # In this order the start from a plain mixture, which finds rare classes, gets free shares.
-    problems = [Problem(field, one, couplings[free]) for one in searched for free in shares[::-1]]
+    shares = sorted(couplings, reverse=True)
+    problems = [Problem(field, one, couplings[free]) for one in searched for free in shares]
     best = race(problems, Views(problems[0]), "auto", _STARTS, rng)[0]
-    is_free = shares[-1]
-    if len(shares) > 1 or len(candidates) > 1:
-        widest = replace(best.problem, coupling=couplings[is_free])
-        best = Run(widest, Steps(), estimate_from(widest, best.weights, best.labels), rng)
-        best.iterate(15)
-    return choose_after(best, couplings, candidates)
+    widest = replace(best.problem, coupling=couplings[shares[0]])
+    best = Run(widest, Steps(), estimate_from(widest, best.weights, best.labels), rng)
+    best.iterate(15)
+    return best
 
 
 def choose_after(
@@ -82,9 +78,12 @@ def choose_after(
     return Choice(parameters, bool(is_free))
 
 
-def pilot_sites(field: Field, n_variables: int) -> tuple[Field, np.ndarray | slice]:
-    """The part of a large field that a pilot looks at."""
+def pilot_sites(
+    field: Field, n_variables: int, also: np.ndarray
+) -> tuple[Field, np.ndarray | slice]:
+    """The part of a large field that a pilot looks at, with these sites among it."""
     sites = sample_sites(field, n_variables, np.random.default_rng(0))
     if sites is None:
         return field, slice(None)
+    sites = np.union1d(sites, also)
     return Field(field.graph.subgraph(sites), field.k), sites

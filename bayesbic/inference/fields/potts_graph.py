@@ -31,8 +31,8 @@ def free_beta(coupling: Coupling, field: Field, shape: tuple[int, ...]) -> Coupl
     size, k = math.prod(shape), field.k
     basis = np.array([coupling_matrix(unit.reshape(shape), k) for unit in np.eye(size)])
     most = MOST_COUPLING / field.mean_weight
-    degree = 2 * field.total_weight / max(int(np.count_nonzero(field.graph.degrees)), 1)
-    start = min(3 / max(degree, 1e-300), most / 8) * basis.trace(axis1=1, axis2=2).clip(max=1)
+    first = min(3 / max(field.mean_degree, 1e-300), most / 8)
+    start = first * basis.trace(axis1=1, axis2=2).clip(max=1)
     return coupling.with_free_matrix(basis, start, -most if shape else 0.0, most)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import combinations, cycle
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from bayesbic.errors import InputError
 from bayesbic.inference.fields import label_step  # noqa: F401  (registers the step for other labels)
 from bayesbic.inference.fields.em import Estimate, estimate_from, settled_labels
 from bayesbic.inference.fields.findings import Reporting, field_findings, learned_group
-from bayesbic.inference.fields.modes import Tally, best_mode, rename_classes
+from bayesbic.inference.fields.modes import Tally, best_mode, rename_classes, same_mode
 from bayesbic.inference.fields.problem import is_field, read_field
 from bayesbic.inference.fields.search import find_start
 from bayesbic.inference.fields.starts import DEFAULT_STARTS, check_start
@@ -103,8 +103,7 @@ class FieldStep(Sampler):
     def search(self) -> Estimate:
         """The estimate that the chains set out from."""
         field = self.defined.field
-        ids = self.model.coords.get("site") or range(field.n_sites)
-        first = check_start(self.first, self.starts, field.k, ids)
+        first = check_start(self.first, self.starts, self.model, field.k, field.n_sites)
         return find_start(self.defined, first, self.starts, self.is_exchangeable, self.rng)
 
     def spawn(self, rng: np.random.Generator, warmup: int) -> Self:
@@ -133,7 +132,8 @@ class FieldStep(Sampler):
         parameters = problem.emission.maximise(statistics, best.parameters)
         if problem.emission.collapsed(parameters).any():
             parameters = best.parameters
-        theta = best.theta * rng.uniform(0.9, 1.05) + 1e-3 * (problem.coupling.lower == 0)
+        off_the_edge = 1e-3 * problem.coupling.units * (problem.coupling.lower == 0)
+        theta = best.theta * rng.uniform(0.9, 1.05) + off_the_edge
         found = self.prior.values(theta, True) | self.classes.values(parameters, rng, True)
         found[self.prior.labels.name] = labels.astype(np.int8)
         self.suggest(found)
@@ -182,7 +182,6 @@ class FieldStep(Sampler):
         order = tally.order_of(self.labels) if self.is_exchangeable else np.arange(problem.field.k)
         self.shares = tally.add_labels(self.labels, order)
         tally.add_potentials(self.potentials, order)
-        tally.add_profiles(problem.emission.profiles(self.parameters), order)
         tally.edges = tally.edges + self.prior.edge_posterior(self.labels, self.potentials)
         if problem.emission.has_gaps and tally.draws % IMPUTATION_PERIOD == 1:
             priors = problem.coupling.conditionals(self.theta, problem.counts(self.labels))
@@ -206,6 +205,12 @@ class FieldStep(Sampler):
             | self.classes.monitors(self.parameters, shares)
         )
 
+    def share_a_mode(self, steps: Sequence[Self]) -> bool:
+        tables = [step.tally.probabilities for step in steps]
+        if self.is_exchangeable:
+            tables = [table[self.tally.match(tables[0], table)] for table in tables]
+        return all(same_mode(*pair) for pair in combinations(tables, 2))
+
     def summarise(self, chains: Sequence[Chain]) -> Findings:
         heights = [self._height(chain) for chain in chains]
         best = chains[int(np.argmax(heights))]
@@ -223,7 +228,9 @@ class FieldStep(Sampler):
         # Criteria want the likelihood's top, to which EM creeps where there are gaps.
         near, rounds = self.classes.parameters(best.draws[-1]), 20 if pooled.gap_draws else 4
         parameters = estimate_from(problem, probabilities, None, rounds, near).parameters
-        estimate = Estimate(parameters, problem.coupling.nearest(potentials))
+        estimate = Estimate(
+            parameters, problem.coupling.nearest(potentials), names=self.origin.names
+        )
         findings = field_findings(
             problem,
             estimate,
@@ -233,8 +240,6 @@ class FieldStep(Sampler):
             agreement=agreement,
             imputed=pooled.imputed,
         )
-        for name, sums in zip(("profile", "spread"), pooled.profiles, strict=True):
-            findings.groups["labels"][name].data = sums / pooled.draws
         findings.groups |= self.prior.edge_groups(pooled.edges / pooled.draws)
         learned = self.classes.values(parameters, None, True)
         findings.groups["learned"] = learned_group(self.observed, learned)

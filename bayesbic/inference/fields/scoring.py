@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import entr, softmax
 
@@ -9,16 +11,24 @@ from bayesbic.distributions.field import Field, Potentials
 from bayesbic.inference.fields.criteria import mean_field_bound
 from bayesbic.inference.fields.em import Run
 
+WEAK_PULL = 2.0  # nats from all of a site's neighbours: too little to order any field
+
 
 def score(run: Run) -> float:
-    """A run's penalised log-likelihood, roughly. A collapsed class loses to all others."""
+    """A run's penalised log-likelihood, roughly. A degenerate one loses to all others."""
     problem = run.problem
     if suits_mean_field(run):
         fit = mean_field_likelihood(run)[0]
     else:
         fit = float(np.mean(run.history[-(len(run.history) // 3 + 1 if run.is_random else 1) :]))
     penalty = problem.n_parameters(run.parameters) * np.log(problem.emission.n_observed) / 2
-    return fit - penalty - 1e12 * problem.emission.collapsed(run.parameters).any()
+    return fit - penalty - 1e12 * is_degenerate(run)
+
+
+def is_degenerate(run: Run) -> bool:
+    """Whether a class has collapsed on tied values, or is spent on one site."""
+    is_lonely = np.rint(run.weights.sum(axis=1)) == 1
+    return bool((is_lonely | run.problem.emission.collapsed(run.parameters)).any())
 
 
 def suits_mean_field(run: Run) -> bool:
@@ -30,18 +40,25 @@ def mean_field_likelihood(run: Run) -> tuple[float, float]:
     """The likelihood as in BIC^w, and the factor on the coupling at which it is highest.
 
     It ranks modes better than the pseudo-likelihood does. Both normalisers get Plefka's second
-    term, without which any coupling would seem to improve on independent labels.
+    term, without which any coupling would seem to improve on independent labels. Smooth labels let
+    the pseudo-likelihood's estimates run away, so weaker couplings and equal shares are tried too.
     """
     field, potentials, shares = run.problem.field, run.potentials, run.weights.copy()
     bound = mean_field_bound(field, potentials, run.problem.evidence(run.parameters), shares, 2)
-    factors = np.linspace(0.4, 1, 25) if run.problem.coupling.has_free_strength else np.ones(1)
+    coupling, factors = run.problem.coupling, np.ones(1)
+    if coupling.has_free_strength:
+        pull = potentials.matrix[0, 0] * field.mean_degree
+        factors = np.geomspace(min(0.4, WEAK_PULL / (pull + 1e-300)), 1, 40)
     energy = np.vdot(shares @ field.neighbour_counts(shares).T, potentials.matrix) / 2
-    first, second, weights = field.graph.edges()
+    source, target, weights = field.graph.edges()
     squares = (factors * potentials.matrix.diagonal().mean()) ** 2
-    reaction = weights**2 @ _reaction(shares.take(first, 1), shares.take(second, 1), 0)
-    prior, even = _even_bound(field, potentials, factors)
-    reaction -= weights @ weights * _reaction(even, even, -1)
-    heights = bound + (factors - 1) * energy - prior + squares * reaction
+    reaction = weights**2 @ _reaction(shares.take(source, 1), shares.take(target, 1), 0)
+    heights = np.full(len(factors), -np.inf)
+    for alpha in [potentials.alpha] + [np.zeros(field.k)] * bool(coupling.alpha_basis.any()):
+        prior, even = _even_bound(field, replace(potentials, alpha=alpha), factors)
+        posterior = bound + (factors - 1) * energy + shares.sum(axis=1) @ (alpha - potentials.alpha)
+        second = squares * (reaction - weights @ weights * _reaction(even, even, -1))
+        heights = np.maximum(heights, posterior - prior + second)
     return float(heights.max()), float(factors[heights.argmax()])
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle, islice
-from typing import Any
 
 import numpy as np
 from scipy.special import entr
@@ -15,10 +14,11 @@ from bayesbic.inference.fields.em import Estimate, Run, Steps, estimate_from
 from bayesbic.inference.fields.modes import matching
 from bayesbic.inference.fields.problem import Problem
 from bayesbic.inference.fields.scoring import mean_field_likelihood, score, suits_mean_field
-from bayesbic.inference.fields.starts import Views, sample_sites
+from bayesbic.inference.fields.starts import Given, Views, sample_sites
 
 HEATS = (12, 15, 25)  # iterations; after each heat the worse half drops out
 _QUORUM = 0.4  # if this share of the starts all reach one mode, the rest are not run
+_QUORUM_SITES = 2000  # fewer are searched in full: it is quick, and their modes often tie
 _TRIALS_A_START = 12
 _FEWEST_TRIALS = 30  # of one climb
 _TRIAL_ITERATIONS = 12
@@ -39,11 +39,12 @@ def race(
 ) -> list[Run]:
     """Short simulated-field runs, which take the problems in turn: the last heat's, best first."""
     supply = islice(views.first_weights(kind, rng), starts if problems[0].field.k > 1 else 1)
+    quorum = max(round(_QUORUM * starts), len(problems), 3)
     runs: list[Run] = []
     for problem, weights in zip(cycle(problems), supply):
         runs.append(_begin(problem, weights, rng))
         runs[-1].iterate(HEATS[0])
-        if len(runs) == max(round(_QUORUM * starts), len(problems), 3) and _agree(runs):
+        if len(runs) == quorum and problem.field.n_sites >= _QUORUM_SITES and _agree(runs):
             runs = [max(runs, key=score)]
             break
     for iterations in HEATS[1:]:
@@ -107,13 +108,14 @@ def _top_modes(
 
 
 def find_start(
-    problem: Problem, start: Any, starts: int, exchangeable: bool, rng: np.random.Generator
+    problem: Problem, start: str | Given, starts: int, exchangeable: bool, rng: np.random.Generator
 ) -> Estimate:
     """Parameters to begin from: those of the user's labels, or of the best mode found."""
-    if not isinstance(start, str):
-        weights = start[problem.emission.class_order(None, start)]
+    if isinstance(start, Given):
+        order = problem.emission.class_order(None, start.shares)
+        weights, names = start.shares[order], tuple(start.names[at] for at in order)
         labels = likeliest(weights) if weights.any(axis=0).all() else None
-        return replace(estimate_from(problem, weights), labels=labels)
+        return replace(estimate_from(problem, weights), labels=labels, names=names)
     sites = sample_sites(problem.field, len(problem.emission.features()), rng)
     part = problem if sites is None else problem.subset(sites)
     views = Views(part)
@@ -134,7 +136,7 @@ def _settled(
     """A searched mode under the problem's own emission, with its classes in order."""
     order = problem.emission.class_order(found.parameters, found.weights)
     if exchangeable:
-        means = found.problem.emission.profiles(found.parameters)[0]
+        means = found.problem.emission.profiles(found.weights)[0]
         order = np.argsort(means[:, 0], kind="stable")
     labels = np.argsort(order).astype(np.uint8)[found.labels]
     run = Run(problem, Steps(), estimate_from(problem, found.weights[order], labels), rng)

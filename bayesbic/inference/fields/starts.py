@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from itertools import cycle
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import cycle, islice, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 from bayesbic.distributions.field import Field, likeliest, one_hot
 from bayesbic.errors import InputError
@@ -114,7 +116,8 @@ class Views:
                 yield one_hot(k_means(next(views), k, rng), k)
             else:
                 features = self.smoothed(next(views), next(rounds))
-                yield _mixture(field, features, k_means(features, k, rng), rng).weights
+                labels = k_means(features, k, rng)
+                yield _mixture(_plain_mixture(field, features), labels, rng).weights
 
     def merged_and_split(self, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Shares in which a class has joined one that it overlaps, then taken half of another."""
@@ -140,27 +143,43 @@ def _leading(features: np.ndarray) -> np.ndarray:
 
 def _best_mixture(field: Field, features: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The best of several mixtures from bare seeds. Lloyd's steps would halve a large class."""
-    seedings = (_seeds(features, field.k, rng, 1, 1 + turn % 2) for turn in range(_SEEDINGS))
-    runs = (_mixture(field, features, _nearest(features, seeds), rng) for seeds in seedings)
+    # Classes that lie side by side, across a long shared axis, show only once that is shrunk.
+    variances, axes = np.linalg.eigh(features @ features.T)
+    sphered = (axes / np.sqrt(variances.clip(0) + 1e-6 * variances.max() + 1e-300)).T @ features
+    views = islice(cycle(product((features, sphered), (1, 2))), _SEEDINGS)
+    firsts = (_nearest(view, _seeds(view, field.k, rng, 1, power)) for view, power in views)
+    problem = _plain_mixture(field, features)
+    runs = (_mixture(problem, labels, rng) for labels in firsts)
     best = max(runs, key=lambda run: run.history[-1])
     best.iterate(20)
     return best.weights
 
 
-def _mixture(
-    field: Field, features: np.ndarray, labels: np.ndarray, rng: np.random.Generator
-) -> Run:
-    """A few EM steps for a Gaussian mixture with one covariance."""
+def _plain_mixture(field: Field, features: np.ndarray) -> Problem:
+    """A Gaussian mixture with one covariance."""
     k = field.k
     emission = Elliptical.scaled(features.T, covariance_model("EEE", k, len(features)))
-    problem = Problem(field, emission, free_shares(Coupling.fixed(np.zeros(k), np.zeros((k, k)))))
-    run = Run(problem, Steps(), estimate_from(problem, one_hot(labels, k)), rng)
+    return Problem(field, emission, free_shares(Coupling.fixed(np.zeros(k), np.zeros((k, k)))))
+
+
+def _mixture(problem: Problem, labels: np.ndarray, rng: np.random.Generator) -> Run:
+    """A few EM steps from these labels."""
+    run = Run(problem, Steps(), estimate_from(problem, one_hot(labels, problem.field.k)), rng)
     run.iterate(10)
     return run
 
 
-def check_start(start: Any, starts: Any, k: int, ids: Sequence[Any]) -> Any:
-    """A kind of start as it is, or the user's labels as class-by-site shares, zero if unknown."""
+@dataclass(frozen=True)
+class Given:
+    """The user's labels to begin from."""
+
+    shares: np.ndarray  # classes by sites; zero where the class is unknown
+    names: tuple[Any, ...]
+
+
+def check_start(start: Any, starts: Any, model: pm.Model, k: int, n_sites: int) -> str | Given:
+    """A kind of start as it is, or the user's labels: sorted, unless the model has their names."""
+    ids = model.coords.get("site") or range(n_sites)
     require_count("starts", starts)
     if isinstance(start, str):
         if start not in START_KINDS:
@@ -173,4 +192,12 @@ def check_start(start: Any, starts: Any, k: int, ids: Sequence[Any]) -> Any:
         raise InputError(f"the start has {len(codes)} labels, but the data have {len(ids)} sites")
     if len(names) != k:
         raise InputError(f"the start has {len(names)} different labels, but k is {k}")
-    return (codes == np.arange(k)[:, None]).astype(float)
+    found, known = list(map(plain_name, names)), list(model.coords.get("class") or ())
+    order = [found.index(name) for name in known] if set(found) == set(known) else range(k)
+    return Given((codes == np.c_[order]).astype(float), tuple(found[at] for at in order))
+
+
+def plain_name(name: Any) -> int | str:
+    """A whole number as it is, even from a column of floats; anything else as text."""
+    is_number = isinstance(name, int | float | np.number) and not isinstance(name, bool)
+    return int(name) if is_number and float(name).is_integer() else str(name)

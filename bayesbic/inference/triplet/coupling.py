@@ -65,6 +65,10 @@ class PairCoupling(Coupling):
             wider, precisions=np.append(self.precisions, np.ones(len(basis)) / spread**2)
         )  # type: ignore[call-arg, return-value]
 
+    @property
+    def units(self) -> np.ndarray:
+        return np.full(len(self.start), self.unit)
+
     @cached_property
     def _entries(self) -> sparse.csr_array:
         """What each parameter adds to each entry of the upper triangle."""

@@ -24,21 +24,18 @@ def by_class(findings: Findings, method: Any, agreement: np.ndarray) -> Findings
     layout, pairs = prior.layout, findings.groups["labels"].rename({"class": "pair"})
     names = id_array(pd.Index(coords.get("class") or range(layout.k)))
     probability = pairs["probability"].to_numpy().T
-    classes, sizes = layout.merged(probability), probability.sum(axis=1, keepdims=True) + 1e-12
+    classes = layout.merged(probability)
     label = likeliest(classes)
     if method.reporting.decision == "map":
         label = pairs["label"].to_numpy() // layout.subclasses
-    weights = sizes / layout.merged(sizes)[layout.class_of]
-    means, spreads = pairs["profile"].to_numpy(), pairs["spread"].to_numpy()
-    profile = layout.merged(weights * means)
-    variance = layout.merged(weights * (spreads**2 + (means - profile[layout.class_of]) ** 2))
+    profile, spread = method.defined.emission.profiles(classes)
     labels = xr.Dataset(
         {
             "probability": (("site", "class"), classes.T.clip(max=1)),
             "label": ("site", label.astype(np.int8)),
             "agreement": ("class", agreement),
             "profile": (("class", "feature"), profile),
-            "spread": (("class", "feature"), np.sqrt(variance)),
+            "spread": (("class", "feature"), spread),
         },
         coords={"class": names},
     )

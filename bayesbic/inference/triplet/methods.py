@@ -22,7 +22,7 @@ from bayesbic.inference.fields.findings import Reporting
 from bayesbic.inference.fields.modes import Tally, best_mode, matching, rename_classes
 from bayesbic.inference.fields.optimisers import NREM
 from bayesbic.inference.fields.sampler import FieldStep
-from bayesbic.inference.fields.starts import check_start
+from bayesbic.inference.fields.starts import Given, check_start
 from bayesbic.inference.steps import Chain
 from bayesbic.inference.triplet.coupling import Leaps
 from bayesbic.inference.triplet.findings import by_class
@@ -39,12 +39,15 @@ def _search(method: Any) -> Estimate:
     prior, problem, first = method.prior, method.defined, method.first
     if isinstance(first, str) and first != "auto":
         raise InputError(f"a triplet field starts from 'auto' or from labels, not from {first!r}")
-    ids = method.model.coords.get("site") or range(problem.field.n_sites)
-    shares = check_start(first, method.starts, prior.layout.k, ids)
-    guess = None if isinstance(shares, str) else np.where(shares.any(0), shares.argmax(0), -1)
+    given = check_start(first, method.starts, method.model, prior.layout.k, problem.field.n_sites)
+    guess, names = None, ()
+    if isinstance(given, Given):
+        guess = np.where(given.shares.any(axis=0), given.shares.argmax(axis=0), -1)
+        is_unnamed = tuple(method.model.coords["class"]) == tuple(range(prior.layout.k))
+        names = given.names if is_unnamed and (prior.known < 0).all() else ()
     starts = 0 if method.classes.terms[0].is_constant else method.starts
     run = find_pairs(problem, prior.known, guess, starts, method.rng)
-    return Estimate(run.parameters, run.theta, run.labels)
+    return Estimate(run.parameters, run.theta, run.labels, names=names)
 
 
 def _reporting(asked: Reporting, model: pm.Model, prior: PairGraph) -> Reporting:

@@ -17,8 +17,7 @@ _MESSAGES = 100
 
 def edge_unit(field: Field) -> float:
     """The coupling that pulls on a typical site as 1 does on a square grid."""
-    linked = np.count_nonzero(field.graph.degrees)
-    return 2 * linked / field.total_weight if linked else 1.0
+    return 4 / field.mean_degree if field.graph.n_edges else 1.0
 
 
 def default_spreads(field: Field, k: int) -> np.ndarray:

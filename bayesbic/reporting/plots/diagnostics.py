@@ -29,7 +29,8 @@ def traces(
     rhat = summary(result).get("convergence", {}).get("rhat", {})
     scalars = [str(name) for name, variable in posterior.data_vars.items() if variable.ndim == 2]
     if names is None:
-        names = (sorted(rhat, key=rhat.__getitem__, reverse=True) or scalars)[:_MOST_PANELS]
+        worst_first = sorted(rhat, key=rhat.__getitem__, reverse=True)
+        names = ([name for name in worst_first if name in scalars] or scalars)[:_MOST_PANELS]
     names = [names] if isinstance(names, str) else list(names)
     if not names or not set(names) <= set(scalars):
         raise InputError(f"cannot trace {names}; choose from {', '.join(scalars)}")

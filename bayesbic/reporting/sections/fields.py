@@ -79,7 +79,10 @@ def sections(result: xr.DataTree) -> list[Section]:
         maps.append(picture(plots.uncertainty(result), "Map of the uncertainty", caption))
     else:
         maps.append(Paragraph("Each site has all its weight on one class, so no doubt is mapped."))
-    caption = "Each class's mean, give or take one standard deviation of its sites."
+    caption = (
+        "The mean of each class's sites, give or take one standard deviation. A site counts by its "
+        "probability; gaps and outliers are left out, and counts are put at the mean exposure."
+    )
     classes: list[Block] = [
         _overview(found, label, certainty if soft else None),
         picture(plots.profiles(result), "Profiles of the classes", caption),
