@@ -12,7 +12,6 @@
 # reduced form that the scanpy developers ship, with its annotation of cell types.
 
 # %%
-import os
 import textwrap
 
 import matplotlib.pyplot as plt
@@ -22,7 +21,6 @@ import scanpy
 
 import bayesbic as bb
 
-QUICK = "CASE_STUDY_QUICK" in os.environ  # the tests set this: few draws, and no conclusions
 plt.rcParams["figure.constrained_layout.use"] = True
 
 # %% [markdown]
@@ -32,7 +30,7 @@ plt.rcParams["figure.constrained_layout.use"] = True
 # variable genes. The cell types serve only to read the results.
 
 # %%
-N_GENES, N_CELLS, K = (30, 40, 2) if QUICK else (100, 240, 6)
+N_GENES, N_CELLS, K = 100, 240, 6
 pbmc = scanpy.datasets.pbmc68k_reduced()
 cells = pbmc.raw.to_adata().to_df().sample(N_CELLS, random_state=0)
 cell_type = pbmc.obs["bulk_labels"].astype(str)[cells.index]
@@ -61,7 +59,7 @@ def typical(tables):
     return pd.DataFrame(map(describe, tables)).median()
 
 
-seeds = range(1 if QUICK else 10)
+seeds = range(10)
 before = {name: typical(bb.simulate(m, rng=s).data for s in seeds) for name, m in models.items()}
 print(pd.DataFrame({"data": describe(data)} | before).T.round(2))
 
@@ -75,8 +73,7 @@ print(pd.DataFrame({"data": describe(data)} | before).T.round(2))
 # Four short chains for each model.
 
 # %%
-budget = {"chains": 2, "warmup": 10, "draws": 20} if QUICK else {"draws": 400}
-fits = {name: bb.fit(model, rng=0, **budget) for name, model in models.items()}
+fits = {name: bb.fit(model, rng=0, draws=400) for name, model in models.items()}
 for name, fit in fits.items():
     facts = bb.summary(fit)
     print(textwrap.fill(" ".join([f"{name}:", facts["verdict"], *facts["notes"][1:]]), 100), "\n")

@@ -11,7 +11,6 @@
 # Repository, 2015, doi:10.4231/R7RX991C; CC BY 3.0), and ships with TensorLy.
 
 # %%
-import os
 import textwrap
 
 import matplotlib.pyplot as plt
@@ -24,7 +23,6 @@ from tensorly.datasets import load_indian_pines
 
 import bayesbic as bb
 
-QUICK = "CASE_STUDY_QUICK" in os.environ  # the tests set this: few draws, and no conclusions
 plt.rcParams["figure.constrained_layout.use"] = True
 
 # %% [markdown]
@@ -37,7 +35,7 @@ plt.rcParams["figure.constrained_layout.use"] = True
 # band by its noise: what a regression on the other bands leaves unexplained.
 
 # %%
-SIDE, STEP = (24, 12) if QUICK else (56, 3)
+SIDE, STEP = 56, 3
 pines = load_indian_pines()
 window = np.s_[34 : 34 + SIDE, 26 : 26 + SIDE]
 survey, wavelengths = pines.ticks[0][window].ravel(), np.round(pines.ticks[1][::STEP]).astype(int)
@@ -84,9 +82,9 @@ show(axes[2], np.where(survey > 0, survey, np.nan), "ground survey (pale: unknow
 # classes one dimension (D), which we set to 6. Are the priors on the scale of the data?
 
 # %%
-OPTIONS = {"covariance": "AkjBkQkD", "dimensions": 2 if QUICK else 6, "shares": "equal"}
+OPTIONS = {"covariance": "AkjBkQkD", "dimensions": 6, "shares": "equal"}
 model = bb.models.hmrf(cloudy, graph, 4, **OPTIONS)
-spreads = [bb.simulate(model, rng=seed).data.std().median() for seed in range(2 if QUICK else 12)]
+spreads = [bb.simulate(model, rng=seed).data.std().median() for seed in range(12)]
 print(f"A typical band's spread: {cloudy.std().median():.0f} in the data;")
 print(f"from {min(spreads):.0f} to {max(spreads):.0f} in {len(spreads)} scenes from the prior.")
 
@@ -106,8 +104,8 @@ def survey_agreement(result):
     return adjusted_rand_score(survey[scored], bb.labels(result)["label"][scored])
 
 
-quickly = {"starts": 1 if QUICK else 4, "exact_bic": False, "rng": 0}
-sizes = [1, 4] if QUICK else [1, 2, 3, 4, 6, 8, 11, 14]
+quickly = {"starts": 4, "exact_bic": False, "rng": 0}
+sizes = [1, 2, 3, 4, 6, 8, 11, 14]
 ranked = bb.select(
     "hmrf",
     cloudy,
@@ -135,8 +133,7 @@ print(by_k.round(2).astype({"bic_w": int, "difference": int}))
 # %%
 K = bb.summary(ranked.best)["k"]
 model = bb.models.hmrf(cloudy, graph, K, **OPTIONS)
-budget = {"draws": 8, "warmup": 2, "exact_bic": False} if QUICK else {"draws": 100, "warmup": 40}
-result = bb.fit(model, start=bb.labels(ranked.best)["label"], rng=0, **budget)
+result = bb.fit(model, start=bb.labels(ranked.best)["label"], rng=0, draws=100, warmup=40)
 facts = bb.summary(result)
 print(textwrap.fill(" ".join([facts["verdict"], *facts["notes"]]), 100))
 print("Agreement of the chains on each class:", result["labels"]["agreement"].to_numpy().round(2))

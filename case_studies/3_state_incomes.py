@@ -10,7 +10,6 @@
 # as the PySAL developers ship them in libpysal (`us_income`; BSD 3-clause licence).
 
 # %%
-import os
 import textwrap
 from importlib.metadata import distribution
 
@@ -21,7 +20,6 @@ import pandas as pd
 
 import bayesbic as bb
 
-QUICK = "CASE_STUDY_QUICK" in os.environ  # the tests set this: few draws, and no conclusions
 plt.rcParams["figure.constrained_layout.use"] = True
 
 # %% [markdown]
@@ -75,7 +73,7 @@ def field(k, graph=borders):
 
 
 model = field(2)
-before = [bb.simulate(model, rng=seed).data for seed in range(3 if QUICK else 100)]
+before = [bb.simulate(model, rng=seed).data for seed in range(100)]
 prior_check = pd.DataFrame(
     [(moran(table)[0], table["1929"].std()) for table in before], columns=["Moran's I", "spread"]
 ).quantile([0, 0.05, 0.5, 0.95, 1])
@@ -94,14 +92,8 @@ print("For 1929: quantiles of data sets from the prior", prior_check.round(2), s
 # mixture is `beta=0`, and gets free class shares.
 
 # %%
-sizes = [2] if QUICK else range(1, 6)
-common = {
-    "covariance": "EEE",
-    "method": "nrem",
-    "restarts": 1 if QUICK else 2,
-    "rng": 0,
-    "workers": 1,
-}
+sizes = range(1, 6)
+common = {"covariance": "EEE", "method": "nrem", "restarts": 2, "rng": 0, "workers": 1}
 with_graph = bb.select("hmrf", income, borders, k=sizes, shares="equal", **common)
 without = bb.select("hmrf", income, k=sizes, **common)
 bic = pd.DataFrame(
@@ -123,10 +115,9 @@ print(bic.round(1), with_graph.finding, with_graph.verdict, sep="\n")
 # convergence rule while all its chains happen to sit in one mode.
 
 # %%
-budget = {"draws": 30, "warmup": 10} if QUICK else {"draws": 4000}
 mixture_model = bb.models.hmrf(income, k=2, covariance="EEE")
 models = {"field": model, "mixture": mixture_model}
-fits = {name: bb.fit(one, rng=0, **budget) for name, one in models.items()}
+fits = {name: bb.fit(one, rng=0, draws=4000) for name, one in models.items()}
 for name, fit in fits.items():
     print(textwrap.fill(f"{name}: {bb.summary(fit)['verdict']}", 100))
 beta = fits["field"]["posterior"]["beta"].quantile([0.05, 0.5, 0.95]).to_numpy()
@@ -172,7 +163,7 @@ print("Share of each chain with Ohio in Mississippi's class:", by_chain.round(2)
 figure, axes = plt.subplots(1, 3, figsize=(9.5, 2.4), sharex=True, sharey=True)
 as_high = {}
 for name, fit in fits.items():
-    seeds = range(3 if QUICK else 100)
+    seeds = range(100)
     replicated = np.array([moran(bb.simulate(fit, model=models[name], rng=s).data) for s in seeds])
     as_high[name] = (replicated >= moran(income)).mean(axis=0)
     for ax, values in zip(axes, replicated.T, strict=True):
@@ -195,7 +186,7 @@ print("Share of replicates with neighbours as alike as in the data:", as_high, s
 # states at a time, refit, and score the density of their incomes (`elpd`; higher is better).
 
 # %%
-held_out = bb.compare(fits, "held-out", folds=2 if QUICK else 10, rng=0, workers=1)
+held_out = bb.compare(fits, "held-out", folds=10, rng=0, workers=1)
 print(held_out.brief.round(1), textwrap.fill(held_out.verdict, 100), sep="\n")
 
 # %% [markdown]
@@ -204,7 +195,7 @@ print(held_out.brief.round(1), textwrap.fill(held_out.verdict, 100), sep="\n")
 
 # %%
 rng, placebo = np.random.default_rng(0), []
-for _ in range(1 if QUICK else 19):
+for _ in range(19):
     dealt = income.sample(frac=1, random_state=rng).set_axis(income.index)
     shuffled = bb.models.hmrf(dealt, borders, 2, covariance="EEE", shares="equal")
     placebo.append(bb.summary(bb.fit(shuffled, "nrem", rng=0))["criteria"]["bic"])

@@ -11,7 +11,6 @@
 # The photographs ship with scikit-image, which has them from CC0Textures and DeviantArt (CC0).
 
 # %%
-import os
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -23,7 +22,6 @@ from sklearn.mixture import GaussianMixture
 
 import bayesbic as bb
 
-QUICK = "CASE_STUDY_QUICK" in os.environ  # the tests set this: few draws, and no conclusions
 plt.rcParams["figure.constrained_layout.use"] = True
 
 # %% [markdown]
@@ -35,7 +33,7 @@ plt.rcParams["figure.constrained_layout.use"] = True
 
 # %%
 NAMES = np.array(["brick", "grass", "gravel"])
-STRIP, SIDE, SUBCLASSES = ((8, 32), 24, 2) if QUICK else ((32, 256), 112, 6)
+STRIP, SIDE, SUBCLASSES = (32, 256), 112, 6
 photos = [getattr(skimage.data, name)().reshape(256, 2, 256, 2).mean(axis=(1, 3)) for name in NAMES]
 photos = [(photo - photo.mean()) / photo.std() for photo in photos]
 strips = [photo[48:][: STRIP[0], : STRIP[1]] for photo in photos]
@@ -88,7 +86,7 @@ def correlations(table):
 
 
 model = triplet(train)
-before = pd.concat([correlations(bb.simulate(model, rng=s).data) for s in range(1 if QUICK else 4)])
+before = pd.concat([correlations(bb.simulate(model, rng=s).data) for s in range(4)])
 print("Photographs:", correlations(train).round(2).to_dict())
 print("Textures from the prior:", np.sort(before).round(2))
 
@@ -104,7 +102,7 @@ print("Textures from the prior:", np.sort(before).round(2))
 # is no posterior, and the check is that its iterations have levelled off.
 
 # %%
-effort = {"rng": 0, "exact_bic": False} | ({"starts": 1, "max_iterations": 10} if QUICK else {})
+effort = {"rng": 0, "exact_bic": False}
 result = bb.fit(model, "nrem", **effort)
 print(bb.summary(result)["verdict"], *bb.summary(result)["notes"], sep="\n")
 bb.plots.convergence(result)
@@ -202,7 +200,7 @@ def percent_wrong(found):
     return pd.concat([wrong, wrong.mean().to_frame("mean").T])
 
 
-scenes = [mosaic(seed) for seed in range(1 if QUICK else 3)]
+scenes = [mosaic(seed) for seed in range(3)]
 found = label_mosaics(grey, train, result)
 wrong = percent_wrong(found)
 print("Percentage of wrong pixels in each mosaic:", wrong.round(1), sep="\n")

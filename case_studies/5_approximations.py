@@ -8,7 +8,6 @@
 # and hold each method against the exact answer.
 
 # %%
-import os
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -19,8 +18,7 @@ from scipy import special, stats
 
 import bayesbic as bb
 
-QUICK = "CASE_STUDY_QUICK" in os.environ  # the tests set this: few draws, and no conclusions
-DRAWS = 50 if QUICK else 2000
+DRAWS = 2000
 plt.rcParams["figure.constrained_layout.use"] = True
 
 # %% [markdown]
@@ -79,7 +77,7 @@ def exact_log_likelihood(y, beta):
 # $m = \tanh(2 \beta m)$, and it puts the transition at 0.5.
 
 # %%
-SIDE, CRITICAL = 16 if QUICK else 64, np.log(1 + np.sqrt(2))
+SIDE, CRITICAL = 64, np.log(1 + np.sqrt(2))
 betas = np.array([0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 1.0, 1.1, 1.3])
 lattice = bb.graphs.grid((SIDE, SIDE))
 maps = {
@@ -128,7 +126,7 @@ bb.plots.traces(result, ["beta", "agreement", "log_likelihood"])
 # or at their mode. It gives one estimate of β, meant to be near the maximum of the likelihood.
 
 # %%
-grid = np.linspace(0, 8, 41 if QUICK else 801)
+grid = np.linspace(0, 8, 801)
 log_likelihood = np.array([exact_log_likelihood(y, beta) for beta in grid])
 weights = special.softmax(log_likelihood + pm.logp(model["beta"], grid).eval(mode="FAST_COMPILE"))
 exact_mean = weights @ grid
@@ -172,7 +170,7 @@ def neighbour_product(values):
 
 replicated = [
     neighbour_product(bb.simulate(result, model=model, rng=seed).data["y"].to_numpy())
-    for seed in range(5 if QUICK else 100)
+    for seed in range(100)
 ]
 low, high = np.quantile(replicated, [0.05, 0.95])
 print(f"Mean product of neighbours: {neighbour_product(y):.2f}")
@@ -188,10 +186,10 @@ print(f"90% of the replicates: {low:.2f} to {high:.2f}")
 # the exact one. MCMC runs to its default stopping rule.
 
 # %%
-methods = {"MCMC": {"method": "mcmc", "draws": DRAWS if QUICK else None}}
+methods = {"MCMC": {"method": "mcmc"}}
 methods |= {f"{name} field": {"method": "nrem", "field": name} for name in FIELDS}
 rows = []
-for seed in range(1 if QUICK else 20):
+for seed in range(20):
     values = bb.simulate(field(y, BETA), rng=seed).data["y"].to_numpy()
     exact = exact_marginals(values, BETA)
     fits = {
@@ -236,7 +234,7 @@ criteria = pd.DataFrame(
     {
         beta: {"exact": -2 * exact_log_likelihood(y, beta)}
         | bb.summary(bb.fit(field(y, beta), "nrem", field="mean", rng=0))["criteria"]
-        for beta in ([0.8] if QUICK else np.arange(0, 1.7, 0.2).round(1))
+        for beta in np.arange(0, 1.7, 0.2).round(1)
     }
 ).T[["exact", "bic", "bic_w", "bic_p"]]
 print(criteria.rename_axis("beta").round(2))
@@ -257,7 +255,7 @@ print("\nBest β:", criteria.idxmin().to_dict())
 # %%
 plainly = {"tune": 100, "chains": 4, "cores": 1, "random_seed": 0, "progressbar": False}
 plainly |= {"compute_convergence_checks": False, "compile_kwargs": {"mode": "FAST_COMPILE"}}
-data_sets = {"faint": y} if QUICK else {"faint": y, "clear": y + 2 * truth - 1}
+data_sets = {"faint": y, "clear": y + 2 * truth - 1}
 
 figure, axes = plt.subplots(2, 2, figsize=(9.5, 4), sharex=True, sharey=True)
 switching = {}

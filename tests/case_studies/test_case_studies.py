@@ -1,19 +1,23 @@
-"""The case studies run, and their pages are those of the scripts as they stand."""
+"""The case studies' conclusions hold, and their pages are those of the scripts as they stand."""
 
+import json
 import re
 import runpy
 from importlib.util import find_spec
 from pathlib import Path
 
-import matplotlib
-import matplotlib.pyplot as plt
-import pandas as pd
 import pytest
+from fresh_process import run
 from PIL import Image
 
 FOLDER = Path(__file__).parents[2] / "case_studies"
 SCRIPTS = sorted(FOLDER.glob("[1-9]_*.py"))
 PACKAGES = {"1": ["scanpy"], "2": ["tensorly"], "3": ["libpysal", "geopandas"], "4": ["skimage"]}
+PRINT_CLAIMS = """
+import json, runpy, sys
+claims = runpy.run_path(sys.argv[1])["claims"]
+print(json.dumps({claim: bool(holds) for claim, holds in claims.items()}))
+"""
 each_study = pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 
 
@@ -23,16 +27,12 @@ def require(*packages):
 
 
 @each_study
-def test_study_runs_with_few_draws(script, monkeypatch, tmp_path):
+def test_study_bears_out_its_conclusion(script, tmp_path):
     require(*PACKAGES.get(script.name[0], ()))
-    matplotlib.use("agg")
-    monkeypatch.setenv("CASE_STUDY_QUICK", "1")
-    monkeypatch.chdir(tmp_path)
-    with plt.rc_context(), pd.option_context("display.width", 80):
-        names = runpy.run_path(str(script))
-    plt.close("all")
-    assert names["QUICK"]
-    assert pd.Series(names["claims"]).dtype == bool
+    claims = json.loads(run("-c", PRINT_CLAIMS, script, cwd=tmp_path).splitlines()[-1])
+    assert [claim for claim, holds in claims.items() if not holds] == []
+    shown = script.with_suffix(".md").read_text("utf-8").rpartition("```")[2]
+    assert re.findall(r"^ +(.+?) +True$", shown, re.MULTILINE) == list(claims)
     assert not list(tmp_path.iterdir())
 
 
@@ -44,12 +44,6 @@ def test_page_has_the_scripts_code_and_text(script):
     page = script.with_suffix(".md").read_text("utf-8")
     stale = [cell.source for cell in jupytext.read(script).cells if cell.source not in page]
     assert not stale, f"run: python case_studies/run.py {script.name[0]}"
-
-
-@each_study
-def test_pages_output_supports_its_conclusion(script):
-    last_output = script.with_suffix(".md").read_text("utf-8").rpartition("```")[2]
-    assert set(re.findall(r"(True|False)$", last_output, re.MULTILINE)) == {"True"}
 
 
 def test_links_lead_somewhere_and_every_figure_is_used():
