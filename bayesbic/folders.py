@@ -5,6 +5,7 @@ import functools
 import os
 import shutil
 import stat
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -31,8 +32,8 @@ def cache_folder() -> Path:
 def shelter_libraries() -> None:
     """Lend our cache folder to PyTensor and Matplotlib if they cannot write in the home folder.
 
-    PyTensor would fail on import, and Matplotlib would warn and list the fonts again at each start.
-    Both read the environment when first imported. Folders that the user has set still win.
+    PyTensor would fail, and Matplotlib would warn and list the fonts again at each start. Folders
+    that the user has set still win.
     """
     try:
         home = Path.home()
@@ -41,14 +42,22 @@ def shelter_libraries() -> None:
         return
     if _is_writable(home / ".pytensor"):
         return
-    folder = cache_folder()
-    # A settings file ranks below the user's own files and flags; a flag would override them.
-    with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as settings:
-        settings.write(f"[global]\nbase_compiledir = {folder / 'pytensor'}\n".replace("%", "%%"))
-    ours = Path(settings.name).replace(folder / "pytensorrc")
-    os.environ["PYTENSORRC"] = f"{ours}{os.pathsep}{os.environ.get('PYTENSORRC', '~/.pytensorrc')}"
+    _move_pytensor(cache_folder() / "pytensor")
     if not _is_writable(Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "matplotlib")):
-        os.environ.setdefault("MPLCONFIGDIR", str(folder / "matplotlib"))
+        os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))
+
+
+def _move_pytensor(folder: Path) -> None:
+    # A settings file ranks below the user's own files and flags; a flag would override them.
+    with tempfile.NamedTemporaryFile("w", dir=folder.parent, delete=False) as settings:
+        settings.write(f"[global]\nbase_compiledir = {folder}\n".replace("%", "%%"))
+    ours = Path(settings.name).replace(folder.with_name("pytensorrc"))
+    os.environ["PYTENSORRC"] = f"{ours}{os.pathsep}{os.environ.get('PYTENSORRC', '~/.pytensorrc')}"
+    # After `import pymc` it has read its settings and frozen this one, but has written nothing yet.
+    if pytensor := sys.modules.get("pytensor"):
+        setting = type(pytensor.config).base_compiledir
+        if setting.is_default:
+            setting.val = folder
 
 
 def _is_writable(folder: Path) -> bool:

@@ -28,9 +28,10 @@ def printed_path(source, **variables):
     return Path(run("-c", source, **variables).strip())
 
 
-def test_pymc_plots_and_kernels_work_quietly(private):
-    source = """
-import bayesbic as bb, matplotlib.pyplot, pymc
+@pytest.mark.parametrize("imports", ["bayesbic as bb, pymc", "pymc, bayesbic as bb"])
+def test_pymc_plots_and_kernels_work_quietly(private, imports):
+    source = f"""
+import {imports}, matplotlib.pyplot
 print(pymc.draw(bb.Potts.dist(bb.graphs.grid((2, 2)), 2, 0.0, [0, 99]), mode="FAST_COMPILE"))
 """
     printed, warned = finish(start("-c", source))
@@ -49,7 +50,8 @@ def test_the_users_own_settings_win(private, tmp_path):
     assert printed_path(PRINT_FOLDER, BAYESBIC_CACHE=tmp_path / "own") == tmp_path / "own"
     assert printed_path(PRINT_FOLDER, BAYESBIC_CACHE=tmp_path / "home/own") == private
     (tmp_path / "rc").write_text(f"[global]\nbase_compiledir = {tmp_path / 'own'}\n")
-    assert printed_path(PRINT_PYTENSORS, PYTENSORRC=tmp_path / "rc") == tmp_path / "own"
+    for source in (PRINT_PYTENSORS, f"import pytensor; {PRINT_PYTENSORS}"):
+        assert printed_path(source, PYTENSORRC=tmp_path / "rc") == tmp_path / "own"
 
 
 def test_a_writable_home_is_used_and_the_environment_left_alone(private, tmp_path):
