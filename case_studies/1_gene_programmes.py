@@ -214,7 +214,7 @@ ax.set_aspect("auto")
 # the measurement as about the cells.
 #
 # **The models agree on the cores of programmes, and not on their edges.** All three are sure of
-# eight cytotoxic genes, in about thirty cells.
+# about thirty cytotoxic cells, and of a few genes, which change with the seed.
 #
 # **The choice of model is a larger doubt than any one posterior shows.** Each model is unsure of
 # about ten of that programme's genes, but twice as many are surely in for one model and surely out
@@ -231,6 +231,6 @@ claims = {
     "xMotif is clearly first": comparison.winner == "xmotif" and comparison.is_clear,
     "Its lead over plaid is in the zeros": lead["zeros"] > 5 * abs(lead["other values"]),
     "The models differ on more genes than each doubts": disputed > most_doubted,
-    "All three are sure of four genes": {"NKG7", "GNLY", "CCL5", "GZMA"} <= set(core),
+    "All three are sure of twenty cells or more": doubt.loc["in for all three", "cells"] >= 20,
 }
 print(pd.Series(claims).to_string())

@@ -11,7 +11,6 @@
 # The photographs ship with scikit-image, which has them from CC0Textures and DeviantArt (CC0).
 
 # %%
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd

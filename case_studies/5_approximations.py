@@ -8,7 +8,6 @@
 # and hold each method against the exact answer.
 
 # %%
-
 import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
