@@ -39,6 +39,7 @@ class Cells:
 
     def __post_init__(self) -> None:
         self.head: list[Row] = []  # without empty rows
+        self._starts: list[int] = []  # a row with a break in a quoted cell takes several lines
         if not self.look_further():
             raise InputError("the file is empty")
         # Comments may run on for pages.
@@ -50,6 +51,7 @@ class Cells:
         """Lengthen the head, and say whether there was more to see."""
         before = len(self.head)
         for line, cells in self.rows:
+            self._starts.append(line)
             if "".join(cells).strip():
                 self.head.append((line, [cell.strip() for cell in cells]))
                 if len(self.head) - before >= max(30, min(HEAD_ROWS, 400_000 // len(cells))):
@@ -58,6 +60,7 @@ class Cells:
 
     def blocks(self, start: int, width: int, empty: list[int] | None = None) -> Iterator[Block]:
         """Yield the rows from line `start` on. The lines of rows of gaps go to `empty` instead."""
+        start = next((line for line in self._starts if line >= start), start)
         for lines, block in self.read(start, width):
             blank = _are_blank(block.column(0))
             if blank.any():

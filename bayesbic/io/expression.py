@@ -10,23 +10,24 @@ import pandas as pd
 
 from bayesbic.errors import InputError
 from bayesbic.io.cells import Cells, tidy
-from bayesbic.io.delimited import COMMENT, TABLE_END, Row
-from bayesbic.io.numbers import is_whole
+from bayesbic.io.delimited import Row
+from bayesbic.io.numbers import is_whole, is_word, number
 
-_GENE = re.compile(r"(ensembl.?)?(gene|transcript|target|probe)s?(.?(id|name|symbol))?|symbol")
-_LOCUS = re.compile(r"#?(chr|chrom|chromosome(.name)?|seqnames?|strand)")
+# Names are compared in lower case, without their spaces, underscores and points.
+_GENE = re.compile(r"(ensembl)?(gene|transcript|target|probe)s?(id|name|symbol)?|symbol")
+_LOCUS = re.compile(r"#?(chr|chrom|chromosome(name)?|seqnames?|strand)")
 _ABOUT_A_GENE = re.compile(
-    rf"{_LOCUS.pattern}|description|gc(.?content)?|entrez(.?gene)?(.?id)?|"
-    r"((gene|transcript|exon|chrom|eff|effective).?)?(length|width|start|end|stop)(.position)?"
+    rf"{_LOCUS.pattern}|description|gc(content)?|entrez(gene)?(id)?|"
+    r"(gene|transcript|exon|chrom|eff|effective)?(length|width|start|end|stop)(position)?"
 )
 # A counter's file for one sample holds several measures of it. The last name here is the one read.
 _MEASURES = (
-    ("effectivelength", "tpm", "numreads"),  # Salmon
-    ("eff_length", "tpm", "est_counts"),  # kallisto
-    ("effective_length", "tpm", "expected_count"),  # RSEM
-    ("stranded_first", "stranded_second", "unstranded"),  # STAR, as the GDC gives it out
+    ("effectivelength", "numreads"),  # Salmon
+    ("efflength", "estcounts"),  # kallisto
+    ("effectivelength", "expectedcount"),  # RSEM
+    ("strandedfirst", "strandedsecond", "unstranded"),  # STAR, as the GDC gives it out
     ("coverage", "fpkm", "tpm"),  # StringTie
-    ("fpkm_conf_lo", "fpkm_conf_hi", "fpkm"),  # Cufflinks
+    ("fpkmconflo", "fpkmconfhi", "fpkm"),  # Cufflinks
 )
 
 
@@ -61,7 +62,7 @@ def recognise(cells: Cells, header: int | None) -> Format:
 
 def about_genes(names: list[str], id_column: int | None) -> list[int]:
     """The columns that, by their names, describe a gene and are no sample."""
-    names = [name.lower() for name in names]
+    names = [re.sub(r"[ _.]", "", name.lower()) for name in names]
     others = [j for j in range(len(names)) if j != id_column]
     for measures in _MEASURES:
         if set(measures) <= set(names):
@@ -69,16 +70,19 @@ def about_genes(names: list[str], id_column: int | None) -> list[int]:
     found = [j for j in others if _ABOUT_A_GENE.fullmatch(names[j])]
     # Among other measurements, of fish say, a length is data.
     of_genes = found and id_column is not None and _GENE.fullmatch(names[id_column])
-    placed = any(map(_LOCUS.fullmatch, names))
+    placed = any(
+        _LOCUS.fullmatch(name) or name in ("efflength", "effectivelength") for name in names
+    )
     return found if (of_genes or placed) and found != others else []
 
 
 def _geo(cells: Cells) -> Format | None:
     """A series matrix, or a data set in SOFT."""
     head = cells.head
-    if not any(re.match(r"!(Series|Sample|dataset|Database)_", row[0]) for _, row in head[:9]):
+    begin = next((line for line, row in head if re.match(r"!\w+_table_begin", row[0])), 0)
+    if not begin and not head[0][1][0].startswith("!Series_"):
         return None
-    table = [(line, row) for line, row in head if not row[0].startswith(COMMENT)]
+    table = [(line, row) for line, row in head if line > begin and not row[0].startswith("!")]
     if len(table) < 2:
         raise InputError(
             "this GEO file holds no values, as is usual for sequencing; the counts are among the "
@@ -97,7 +101,6 @@ def _geo(cells: Cells) -> Format | None:
     samples = [name for name in names[1:] if name.startswith("GSM")] or names[1:]
     others = sorted({j for j, name in enumerate(names) if name} - {*map(names.index, samples)})
     note = "Read as a GEO file; what it says of the samples is no data."
-    table = [(number, row) for number, row in table if not TABLE_END.match(row[0])]
     return Format(table, line, 1, others, [note], pd.DataFrame(about, samples))
 
 
@@ -118,6 +121,10 @@ def _gct(cells: Cells) -> Format | None:
             f"its second line promises {n_columns} samples, and its header names {len(samples)}; "
             "correct that line"
         )
+    if any(is_word(cell) for _, row in rest[above:][:1] for cell in row[1 + beside :][-1:]):
+        raise InputError(
+            "in GCT the ids and annotations come first, but the last column holds text"
+        )
     about = {row[0]: pd.Series(row[1 + beside :][:n_columns]) for _, row in rest[:above]}
     note = f"Read as GCT {cells.head[top][1][0][1:]}; its annotations are no data."
     return Format(
@@ -133,11 +140,14 @@ def _gct(cells: Cells) -> Format | None:
 
 
 def _star(head: list[Row]) -> Format | None:
-    """STAR counts one sample three ways, and its unmapped reads are the same in each."""
-    name, *counts = (cell for cell in head[0][1] if cell)
-    if name != "N_unmapped":
+    """STAR counts one sample three ways, and the reads that it could not place are one number."""
+    rows = [[cell for cell in row if cell] for _, row in head[:20]]
+    unplaced = [row[1:] for row in rows if row[0] in ("N_unmapped", "N_multimapping")]
+    if not unplaced:
         return None
-    if len(counts) != 3 or len(set(counts)) > 1:
-        return Format(head, 0, 1)
+    top = next(row for row in rows if len(row) >= len(unplaced[0]))
+    header = 0 if top[0].startswith("N_") else None
+    if not any(len(row) == 3 and len({number(c, ".") for c in row}) == 1 for row in unplaced):
+        return Format(head, header, 1)
     note = "Read STAR's unstranded counts; those by strand are --variables 3 and --variables 4."
-    return Format(head, 0, 1, (2, 3), [note])
+    return Format(head, header, 1, (2, 3), [note])

@@ -46,12 +46,14 @@ def pivoted(table: pd.DataFrame, about: pd.DataFrame, ids_given: bool) -> Source
     for pair in sorted(pairs, key=lambda pair: -abs(_order(*pair))):
         order = _order(*pair)
         rows, columns = pair if ids_given or order >= 0 else pair[::-1]
-        measures = table.drop(columns=pair[1].name, errors="ignore")
+        measures = table.drop(columns=pair[1].name, errors="ignore").dropna(axis=1, how="all")
         twice = pd.MultiIndex.from_arrays(pair).duplicated()
         is_full = 2 * len(table) >= rows.nunique() * columns.nunique()
         fits = measures.shape[1] == 1 and not twice.any()
         if not ((fits or not has_ids) if abs(order) == 2 else (fits and is_full and not has_ids)):
             continue
+        if measures.empty:
+            break
         form = f"the table is in long form, with a line for each {rows.name!r} and {columns.name!r}"
         if twice.any():
             both = f"{rows[twice].iloc[0]!r} and {columns[twice].iloc[0]!r}"

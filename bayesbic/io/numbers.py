@@ -1,5 +1,6 @@
 """Cells of text as numbers: gaps, decimal marks and thousands."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -85,24 +86,28 @@ def checked_mark(decimal: str | None) -> str | None:
     return decimal
 
 
-def decimal_mark(cells: Iterable[str], separator: str | None) -> str:
-    """Find the decimal mark that these cells use, or refuse if they read both ways."""
-    votes, doubtful, bare = {".": 0, ",": 0}, [], False
-    for cell in map(_plain, cells):
-        marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell)]
-        if len(marks) == 1:
-            votes[marks[0]] += 1
-        elif marks and ("." in cell or "," in cell):
-            doubtful.append(cell)
-        elif marks:
-            bare = True
+def decimal_mark(cells: Iterable[str], separator: str | None, width: int = 1) -> str:
+    """Find the decimal mark that rows of `width` cells use, or refuse if they read both ways."""
+    votes, doubtful, bare, mixed = {".": 0, ",": 0}, [], False, False
+    for column in zip(*itertools.batched(cells, width), strict=True):
+        before, whole = len(doubtful), set()
+        for cell in map(_plain, column):
+            marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell)]
+            if len(marks) == 1:
+                votes[marks[0]] += 1
+            elif marks and ("." in cell or "," in cell):
+                doubtful.append(cell)
+            elif marks:
+                whole.add(cell)
+        bare |= bool(whole)
+        mixed |= len(doubtful) > before and len(whole) > 4  # 968, 836, 1.184: these are counts
     if any(votes.values()) or not doubtful:
         return "," if votes[","] > votes["."] else "."
     # Only the likes of 1,234 are left. Beside bare numbers they may well be thousands.
     with_comma = [cell for cell in doubtful if "," in cell]
     if separator == ";" and not bare:
         return "," if with_comma else "."
-    if separator != ";" and not with_comma:
+    if separator != ";" and not with_comma and (separator == "," or not mixed):
         return "."
     raise InputError(
         f"{(with_comma or doubtful)[0]!r} may hold decimals or thousands; name the decimal mark "

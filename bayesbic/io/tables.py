@@ -51,8 +51,9 @@ def read_cells(
         layout = find_layout(form.head, form.header, ids, variables, drop, form.annotations)
         layout.start = max(layout.start, form.start)
         body = [r for line, r in form.head if line >= layout.start and len(r) >= layout.width]
-        sample = (row[j] for row in body for j in layout.value_columns[:50])
-        mark = cells.decimal or checked_mark(decimal) or decimal_mark(sample, cells.separator)
+        some = layout.value_columns[:50]
+        mark = cells.decimal or checked_mark(decimal)
+        mark = mark or decimal_mark((r[j] for r in body for j in some), cells.separator, len(some))
         empty: list[int] = []
         table, about = _read_body(cells, layout, mark, empty)
     form.check_rows(len(table))

@@ -16,7 +16,7 @@ COUNTS = pd.DataFrame(
     [f"G{i}" for i in range(14, 0, -1)],
     [f"GSM{j}" for j in range(6)],
 )
-WHOLE, ONE = COUNTS.astype(int), COUNTS.iloc[:, 0]
+WHOLE = COUNTS.astype(int)
 LENGTH = np.arange(14) * 37 + 500
 FEATURES = pd.DataFrame(
     {"id": "ENS" + COUNTS.index, "name": COUNTS.index, "feature_type": "Gene Expression"}
@@ -99,6 +99,12 @@ def test_only_the_samples_are_data(tmp_path, form):
     table = read_table(saved(tmp_path, TABLES[form]))
     assert_same(table)
     assert table.attrs["notes"]
+
+
+@pytest.mark.parametrize("above", ["Sample 1, by STAR\n\n", "gene\tboth\tfirst\tsecond\n"])
+def test_stars_three_counts_are_one_sample_under_any_heading(tmp_path, above):
+    text = above + ONE_SAMPLE["{}_ReadsPerGene.out.tab"](WHOLE["GSM0"])
+    np.testing.assert_array_equal(read_table(saved(tmp_path, text)), COUNTS[["GSM0"]])
 
 
 def test_annotations_are_kept_apart(tmp_path):

@@ -154,6 +154,11 @@ def test_row_numbers_beside_one_column_of_values(read):
     assert_same(read(CLEAN[["s1"]].reset_index().to_csv()), CLEAN[["s1"]])
 
 
+def test_a_header_may_take_several_lines(read):
+    frame = CLEAN.rename(columns={"s2": "dose\n(mg)"})
+    assert_same(read(frame.to_csv()), frame)
+
+
 def test_years_as_a_header_and_a_second_id_column(read):
     rows = "".join(f"S{i},{3 * i + 1},{300 + i},{250 - i},{400 + i}\n" for i in range(6))
     table = read("Name,STATE_FIPS,1929,1930,1931\n" + rows)
@@ -191,6 +196,12 @@ NUMBERED = "".join(f"{i},{0.5 + j},{1.25 * j}\n" for j, i in enumerate([7157, 67
         (NUMBERED, "--id-column", {"id_column": "none"}, (5, 3)),
         ("x\n1,05\n-0,5\n", "--separator", {"separator": ";"}, (2, 1)),
         ('id,a\nx,"1,234"\ny,12\n', "--decimal", {"decimal": "."}, (2, 1)),
+        (
+            "id\ta\n" + "".join(f"g\t{n}\n" for n in [*"97532", "1.184"]),
+            "--decimal",
+            {"decimal": ","},
+            (6, 1),
+        ),
         ("1,2,3,4\n5,0,2,2\n0,1,0,7\n", "--header", {"header": 1}, (2, 4)),
         ("1,2,3,4\n5,0,2,2\n0,1,0,7\n", "--header", {"header": 0}, (3, 4)),
         ("a,b\n1.5,2\n,\n3.5,4\n", "--empty-rows", {"empty_rows": "keep"}, (3, 2)),
