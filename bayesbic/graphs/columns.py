@@ -31,6 +31,11 @@ _ROLES = {
 }
 
 
+def plain(name: object) -> str:
+    """A column's name in lower case, with its words joined by underscores."""
+    return re.sub(r"[\s.-]+", "_", str(name).strip().lower())
+
+
 def role(name: object) -> str | None:
     """Whether a column is named like a slide, a sample, a tile or a class of sites."""
     letters = re.sub(r"[\W_]", "", str(name).lower())
@@ -51,9 +56,9 @@ def find_axes(titles: Sequence[str], spare: Sequence[int]) -> Axes:
     A third axis must be named as one: it could as well be a height, an area or a slide.
     """
     ranked: dict[tuple[int, bool], list[Axes]] = {}
-    for axes in _named([title.strip().lower() for title in titles]):
+    for axes in _named([plain(title) for title in titles]):
         first, second = (titles[place].strip() for place in axes.columns[:2])
-        rank = next(i for i, name in enumerate(_PREFERRED) if re.fullmatch(name, first.lower()))
+        rank = next(i for i, name in enumerate(_PREFERRED) if re.fullmatch(name, plain(first)))
         # R calls a column of row numbers X, beside x and y.
         ranked.setdefault((rank, first.islower() != second.islower()), []).append(axes)
     if ranked and len(best := ranked[min(ranked)]) == 1:

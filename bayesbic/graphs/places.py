@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesbic.errors import InputError
 from bayesbic.graphs import globe, lattices
-from bayesbic.graphs.columns import find_axes
+from bayesbic.graphs.columns import find_axes, plain
 
 _ARRAY_INDICES = (("array_col", "array_row"), ("col", "row"), ("column", "row"))
 
@@ -71,7 +71,7 @@ def _checked(positions: Any, ids: pd.Index) -> np.ndarray:
 
 
 def _array_cells(table: pd.DataFrame) -> np.ndarray | None:
-    names = [str(name).strip().lower() for name in table.columns]
+    names = [plain(name) for name in table.columns]
     for pair in _ARRAY_INDICES:
         if set(pair) <= set(names):
             both = [table.iloc[:, names.index(name)].astype(object) for name in pair]

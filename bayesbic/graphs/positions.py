@@ -48,15 +48,16 @@ def from_positions(
     radius : float, optional
         Join sites at most this far apart, in the positions' unit; on the globe, in degrees.
     """
+    slides_column = slides if isinstance(slides, str) else None
     ids = positions.index if isinstance(positions, pd.DataFrame) else None
     if isinstance(ids, pd.RangeIndex) and ids.equals(pd.RangeIndex(len(ids))):
         ids = None  # pandas' own row numbers name nothing
         for name, column in positions.items():
-            if column.dtype.kind == "O" and column.dtype != "category" and _are_ids(column):
+            if name != slides_column and _are_ids(column):
                 raise InputError(f"put the sites' ids in the index: set_index({name!r})")
     if isinstance(slides, pd.Series) and ids is not None and not slides.index.equals(ids):
         slides = slides.reindex(ids)
-    places = as_places(positions, slide=slides if isinstance(slides, str) else None)
+    places = as_places(positions, slide=slides_column)
     return replace(from_places(places, slides, neighbours, radius), ids=ids)
 
 
@@ -118,7 +119,7 @@ def stack(parts: Sequence[Graph]) -> Graph:
 
 
 def _are_ids(column: pd.Series) -> bool:
-    return column.is_unique and isinstance(column.iloc[0], str) if len(column) else False
+    return len(column) > 0 and isinstance(column.iloc[0], str) and column.is_unique
 
 
 def _join(

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesbic.errors import InputError
 from bayesbic.graphs import lattices
-from bayesbic.graphs.columns import AXIS_NAMES, role
+from bayesbic.graphs.columns import AXIS_NAMES, plain, role
 from bayesbic.graphs.places import Places
 
 _FEWEST = 10  # sites on a slide that nobody named as one
@@ -98,7 +98,7 @@ def _in_runs(columns: pd.DataFrame) -> Iterator[tuple[str, np.ndarray]]:
     groups = {
         f"the values of {str(name)!r} overlap in space; give --slide {name}": column
         for name, column in columns.items()
-        if role(name) is None and str(name).lower() not in AXIS_NAMES
+        if role(name) is None and plain(name) not in AXIS_NAMES
     }
     if columns.index.inferred_type == "string":
         advice = "the ids' prefixes overlap in space; put them in a column for --slide"

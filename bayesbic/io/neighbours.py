@@ -163,7 +163,7 @@ def _matrix_ids(
             return side[1:], top[1:]
         # R makes X1 or V1 of the id 1, and a.b of a-b.
         plain = [[re.sub(r"^[XV](?=\d)|\W", "", name) for name in ids[1:]] for ids in (top, side)]
-        if plain[0] == plain[1]:
+        if "\n".join(plain[0]).casefold() == "\n".join(plain[1]).casefold():
             return side[1:], side[1:]
     if has_header or (len(top) <= 4 and (len(top) != n_sites or (cells != cells.T).any())):
         return None
@@ -183,7 +183,10 @@ def _edge_list(records: Records, path: Path) -> _Edges:
     if len(names) < 2:
         raise InputError("an edge list needs two columns of ids: source and target")
     if not records.has_header and len(names) > 4:
-        raise InputError(f"an edge list has at most 4 columns, and this one has {len(names)}")
+        raise InputError(
+            f"it has {len(records.cells)} lines of {len(names)} columns; an edge list has at most "
+            "4 columns, and an adjacency matrix a row and a column for each site and no other"
+        )
     weight, chance = places["weight"], places["probability"]
     notes = list(records.notes)
     if not records.has_header and len(names) > 2 and is_number(records.cells.iloc[0, 2]):

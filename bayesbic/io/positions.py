@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesbic import graphs
 from bayesbic.errors import InputError
-from bayesbic.graphs.columns import AXIS_NAMES, find_axes, role
+from bayesbic.graphs.columns import AXIS_NAMES, find_axes, plain, role
 from bayesbic.graphs.ids import count
 from bayesbic.graphs.places import as_places
 from bayesbic.graphs.positions import from_places
@@ -114,7 +114,7 @@ def read_position_file(
 
 def on_tissue(columns: pd.DataFrame) -> np.ndarray:
     """Which sites a column ``in_tissue``, if there is one, does not mark as off the tissue."""
-    flags = columns.loc[:, columns.columns.map(str).str.lower() == "in_tissue"].astype(str)
+    flags = columns.loc[:, [plain(name) == "in_tissue" for name in columns]].astype(str)
     return ~flags.isin(("0", "0.0", "False", "FALSE", "false")).any(axis=1).to_numpy()
 
 

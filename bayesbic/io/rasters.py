@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import math
 import warnings
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ from bayesbic.io.images import Array, is_no_data
 from bayesbic.io.limits import check_size
 
 _COLOURS = ["red", "green", "blue"]
+_ORIENTATION = 274  # the tag's number, in TIFF and EXIF
+_MASK_OR_OVERVIEW = tifffile.FILETYPE.MASK | tifffile.FILETYPE.REDUCEDIMAGE
 _ENVI_ENDINGS = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip")
 
 
@@ -34,7 +37,7 @@ def read_picture(path: Path, classes: bool = False) -> Array:
             return _tiff(path, dataset, classes)
         array = _bands(dataset, has_palette=dataset.colorinterp[0] == ColorInterp.palette)
     with Image.open(path, formats=("PNG", "JPEG")) as picture:
-        return _upright(_in_colours(array), picture.getexif().get(274))
+        return _upright(_in_colours(array), picture.getexif().get(_ORIENTATION))
 
 
 def read_envi(header: Path) -> Array:
@@ -66,9 +69,8 @@ def _opened(path: Path, *drivers: str, page: int | None = None) -> Iterator[Any]
     path = path.absolute()
     path.stat()  # GDAL would take some names that are no file's for addresses
     # GDAL opens masks and overviews in any format, and some formats point to other sources.
-    sidecars = {f"{path.name}.{end}".lower() for end in ("msk", "ovr")}
-    for other in path.parent.iterdir() if page is None else ():
-        if other.name.lower() in sidecars:
+    for end in (".msk", ".ovr") if page is None else ():
+        for other in path.parent.glob(glob.escape(path.name) + end, case_sensitive=False):
             with _opened(other, "GTiff"):
                 pass
     name = str(path) if page is None else f"GTIFF_DIR:off:{page}:{path}"
@@ -96,29 +98,32 @@ def _bands(dataset: Any, bands: list[int] | None = None, has_palette: bool = Fal
         no_data = None if MaskFlags.nodata in flags else no_data  # then it is a whole colour
     if len(bands) > 1 and dataset.colorinterp[bands[-1] - 1] == ColorInterp.alpha:
         alpha = values[..., -1]
-        # A scene's fourth band is often tagged as alpha. True alpha is mostly on or off.
-        if dataset.driver == "PNG" or 2 * (alpha == alpha.max()).sum() > (alpha > 0).sum() > 0:
+        if dataset.driver == "PNG" or _is_alpha(alpha):
             inside, values, bands = inside & (alpha > 0), values[..., :-1], bands[:-1]
         else:
             notes.append(f"Band {bands[-1]} is tagged as transparency, but was read as data.")
     if no_data is not None:
         inside &= ~is_no_data(values, no_data).all(axis=-1)
-    located = not dataset.transform.is_identity
-    array = Array(
-        values,
-        [f"band {band}" for band in bands],
-        no_data,
-        None if inside.all() else inside,
-        tuple(notes),
-        crs=dataset.crs.to_wkt() if located and dataset.crs else None,
-        transform=tuple(dataset.transform)[:6] if located else None,
-    )
+    names = [f"band {band}" for band in bands]
+    array = Array(values, names, no_data, inside, tuple(notes), **_georeferencing(dataset))
     if not has_palette:
         return array
     palette = np.array(list(dataset.colormap(1).values()), np.uint8)
     colours = palette.take(values[..., 0], axis=0, mode="clip")
     inside &= colours[..., 3] > 0
     return _in_colours(replace(array, values=colours[..., :3], no_data=None, mask=inside))
+
+
+def _is_alpha(band: np.ndarray) -> bool:
+    """A scene's fourth band is often tagged as alpha. True alpha is mostly on or off."""
+    return bool(2 * (band == band.max()).sum() > (band > 0).sum() > 0)
+
+
+def _georeferencing(dataset: Any) -> dict[str, Any]:
+    if dataset.transform.is_identity:
+        return {}
+    crs = dataset.crs.to_wkt() if dataset.crs else None
+    return {"crs": crs, "transform": tuple(dataset.transform)[:6]}
 
 
 def _in_colours(array: Array) -> Array:
@@ -148,20 +153,32 @@ def _upright(array: Array, orientation: Any) -> Array:
 def _tiff(path: Path, dataset: Any, classes: bool) -> Array:
     """GDAL knows pages, but not what a microscope means by them. tifffile does."""
     with tifffile.TiffFile(path) as file:
-        first, series = file.pages.first, file.series
-        stacks = [part for part in series if part.shape == series[0].shape]
-        stacks = [part for part in stacks if not part.keyframe.subfiletype & 5]  # masks, overviews
-        if sum(part.size for part in stacks) <= first.size:
+        first = file.pages.first
+        images = [one for one in file.series if not one.keyframe.subfiletype & _MASK_OR_OVERVIEW]
+        alike = [one for one in images if one.shape == images[0].shape]
+        if sum(one.size for one in alike) > first.size:
+            array = _pages(alike, dataset)
+        else:
             has_palette = first.photometric == tifffile.PHOTOMETRIC.PALETTE and not classes
             array = _bands(dataset, has_palette=has_palette)
-            return _upright(array, first.tags.valueof("Orientation"))
-        check_size((len(stacks), *stacks[0].shape))
-        values, axes = np.stack([_stack(part) for part in stacks]), "I" + stacks[0].axes
+            array = _upright(array, first.tags.valueof(_ORIENTATION))
+    if others := len(images) - len(alike):
+        note = f"Left out {count(others, 'later image')} of another size."
+        return replace(array, notes=(*array.notes, note))
+    return array
+
+
+def _pages(stacks: list[Any], dataset: Any) -> Array:
+    """Stacks of one shape: their slices make a volume, and their other axes its bands."""
+    check_size((len(stacks), *stacks[0].shape))
+    values, axes = np.stack([_stack(one) for one in stacks]), "I" + stacks[0].axes
     space = [axes.index(axis) for axis in "ZYX" if axis in axes]
-    values = np.moveaxis(values, space, range(len(space)))
+    values, mask = np.moveaxis(values, space, range(len(space))), None
+    if dataset.colorinterp[-1] == ColorInterp.alpha and _is_alpha(alpha := values[..., -1]):
+        values, mask = values[..., :-1], alpha.reshape(*alpha.shape[: len(space)], -1).any(axis=-1)
     values = values.reshape(*values.shape[: len(space)], -1)
     pages = len(stacks) > 1 or bool(set(axes[1:]) & set("IQ"))
-    return Array(values, no_data=dataset.nodata, pages=pages)
+    return Array(values, None, dataset.nodata, mask, pages=pages, **_georeferencing(dataset))
 
 
 def _stack(series: Any) -> np.ndarray:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Collection
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -163,9 +164,9 @@ def _means_unknown(name: str) -> bool:
 
 
 def _one_spelling(names: np.ndarray, path: Path, notes: list[str]) -> np.ndarray:
-    """Names that differ only in case or spacing, each as its commonest spelling."""
+    """Names that differ only in case, spacing or a full stop, each as its commonest spelling."""
     codes, spellings = pd.factorize(names)
-    keys = [" ".join(name.casefold().split()) for name in spellings]
+    keys = [" ".join(normalize("NFKC", name).casefold().rstrip(".").split()) for name in spellings]
     usual: dict[str, str] = {}
     for place in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
         if (kept := usual.setdefault(keys[place], spellings[place])) != spellings[place]:

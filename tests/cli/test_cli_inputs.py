@@ -6,6 +6,8 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from scipy.io import mmwrite
 
 from bayesbic import InputError, graphs, io
 from bayesbic.cli import COMMANDS, inputs
@@ -109,3 +111,41 @@ def test_spots_off_the_tissue_are_left_out_of_everything(load, way):
     assert found.options["labels"].dropna().to_dict() == {"c": "cortex"}
     assert found.options["exposure"].tolist() == [0, 1, 2, 3, 4]
     assert list(load(way, "column_graph", data="a.h5ad").table) == list("acdef")
+
+
+@pytest.mark.parametrize("name", ["positions.csv", "positions.parquet", "positions_list.csv"])
+@pytest.mark.parametrize("filtered", [True, False])
+def test_a_space_ranger_run(load, name, filtered):
+    rng = np.random.default_rng(0)
+    row, column = np.array([(i, 2 * j + i % 2) for i in range(9) for j in range(4)]).T
+    spots = pd.DataFrame(
+        {
+            "barcode": ["".join(code) + "-1" for code in rng.choice(list("ACGT"), (36, 16))],
+            "in_tissue": (row > 1).astype(int),
+            "array_row": row,
+            "array_col": column,
+            "pxl_row_in_fullres": 120 * row,
+            "pxl_col_in_fullres": 69 * column,
+        }
+    )
+    spots.to_csv("positions.csv", index=False)
+    spots.to_csv("positions_list.csv", index=False, header=False)
+    spots.to_parquet("positions.parquet")
+    spots = spots.set_index("barcode").sort_index()
+    on = spots[spots["in_tissue"] == 1]
+    counts = pd.DataFrame(rng.poisson(3, (36, 5)), spots.index, list("vwxyz"))
+    saved = counts.loc[on.index] if filtered else counts
+    Path("matrix").mkdir()
+    mmwrite("matrix/matrix.mtx", sparse.coo_array(saved.T))
+    Path("matrix/barcodes.tsv").write_text("\n".join(saved.index))
+    Path("matrix/features.tsv").write_text("".join(f"{g}\t{g}\tGene Expression\n" for g in saved))
+
+    found = load(f"--positions {name} --log-normalise --top 3", "graph", data="matrix")
+    expected = io.preprocess(counts.loc[on.index], features="columns", log_normalise=True, top=3)
+    np.testing.assert_allclose(found.table, expected)
+    assert list(found.table.index) == list(found.options["graph"].ids) == list(on.index)
+    places = on[["array_row", "array_col"]].to_numpy()
+    down, across = np.abs(places[:, None] - places).transpose(2, 0, 1)
+    ring = (down + across == 2) & (down < 2)
+    np.testing.assert_array_equal(found.options["graph"].to_sparse().toarray(), ring)
+    assert load(f"--positions {name}", "column_graph", data="matrix").table.shape == (5, 28)

@@ -171,7 +171,7 @@ def test_names_that_differ_in_case_are_one_class_and_some_words_are_none(saved):
         "Unknown",
         "unassigned",
         "T  cell",
-        "t cell",
+        "t cell.",
     ]
     labels = io.read_labels(saved(pd.Series(names, index, name="label").to_csv()), index)
     assert labels.fillna("").tolist() == [*["tumour"] * 3, *[""] * 4, *["T  cell"] * 2]

@@ -213,6 +213,10 @@ def test_a_microscopes_stacks(tmp_path):
         first, *rest = map(Image.fromarray, pages)
         first.save(tmp_path / "lzw.tif", append_images=rest, compression="tiff_lzw")
         assert_image(tmp_path / "lzw.tif", np.moveaxis(pages, 0, 2))
+    first, *rest = (Image.fromarray(page).convert("RGBA") for page in pages)
+    first.save(tmp_path / "rgba.tif", append_images=[*rest, first.resize((3, 3))])
+    assert_image(tmp_path / "rgba.tif", np.moveaxis(pages, 0, 2))
+    assert any("1 later image" in n for n in io.read_image(tmp_path / "rgba.tif")[0].attrs["notes"])
     with tifffile.TiffWriter(tmp_path / "each.tif") as file:
         for plane in stack[:, 0]:
             file.write(plane)
