@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import logging
 import math
 import warnings
 from collections.abc import Iterator
@@ -28,6 +29,9 @@ _COLOURS = ["red", "green", "blue"]
 _ORIENTATION = 274  # the tag's number, in TIFF and EXIF
 _MASK_OR_OVERVIEW = tifffile.FILETYPE.MASK | tifffile.FILETYPE.REDUCEDIMAGE
 _ENVI_ENDINGS = ("", ".img", ".dat", ".raw", ".bin", ".bsq", ".bil", ".bip")
+
+# tifffile complains of common no-data values, in a tag that only GDAL is asked about here.
+logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
 def read_picture(path: Path, classes: bool = False) -> Array:

@@ -257,3 +257,11 @@ def test_no_file_can_make_gdal_read_another(tmp_path):
         archive.write(other, "inner.tif")
     with pytest.raises(InputError, match="no such file"):
         io.read_image(f"/vsizip/{{{tmp_path}/a.zip}}/inner.tif")
+
+
+@pytest.mark.parametrize("tag", [-3.4028235e38, -3.40282e38])
+def test_the_lowest_float_is_no_data_however_its_tag_is_rounded(tmp_path, caplog, tag):
+    values = np.where(CUBE[..., 0] > 50, CUBE[..., 0], np.finfo(np.float32).min)
+    graph = io.read_image(written(tmp_path / "a.tif", values, nodata=tag))[1]
+    np.testing.assert_array_equal(graph.mask, CUBE[..., 0] > 50)
+    assert not caplog.records
