@@ -15,7 +15,7 @@ from bayesbic.graphs.ids import count
 from bayesbic.graphs.places import as_places
 from bayesbic.graphs.positions import from_places
 from bayesbic.io.files import reading
-from bayesbic.io.numbers import is_number
+from bayesbic.io.numbers import decimal_mark, is_number
 from bayesbic.io.records import Records, has_ids, read_records
 from bayesbic.io.site_files import ID_NAMES, rows_of
 
@@ -106,7 +106,12 @@ def read_position_file(
         if others := len(records.cells) - len(index):
             notes.append(f"Left out {count(others, 'position')} with no data.")
         places = [j for j in range(len(titles)) if j in axes or (titles[j] and j != ids)]
-        columns = {j: (records.numbers(j) if j in axes else records.text(j))[rows] for j in places}
+        # One mark for all axes: read with different ones, they would be in different units.
+        cells = records.cells.iloc[:1000, list(axes)].to_numpy().ravel()
+        mark = records.decimal or decimal_mark(cells, records.separator)
+        columns = {
+            j: (records.numbers(j, mark) if j in axes else records.text(j))[rows] for j in places
+        }
     table = pd.DataFrame(columns, index)
     table.columns = [titles[j] or f"column {j + 1}" for j in places]
     return PositionFile(path, table, rows, slide, [*records.notes, *notes])

@@ -226,6 +226,11 @@ def test_a_matrix_with_ids_on_one_side_or_none(saved):
     assert square.edges()[2].tolist() == [2, 1, 1]
 
 
+def test_all_axes_are_read_with_one_decimal_mark(saved):
+    graph = io.read_positions(saved("id;x;y\nNA;1.000;0,5\nd;2.000;1,5\n"), SITES[2:])
+    assert graph.positions.tolist() == [[1000, 0.5], [2000, 1.5]]
+
+
 def test_a_spare_column_is_no_axis(saved):
     rows = "d,3,0,900\nspot a,0,0,5\nNA,2,0,70\n007,1,0,400\n"
     graph = io.read_positions(saved(f"id,lon,lat,elevation\n{rows}"), SITES)
