@@ -18,7 +18,14 @@ MANY = 100
 
 
 def cheng_church(
-    data: Any, k: int | None = None, *, delta: float = 0.01, scaled: bool = False, rng: Seed = None
+    data: Any,
+    k: int | None = None,
+    *,
+    delta: float = 0.01,
+    scaled: bool = False,
+    as_is: bool = False,
+    keep_copies: bool = False,
+    rng: Seed = None,
 ) -> xr.DataTree:
     """Find biclusters whose rows are shifted, or scaled, copies of one profile.
 
@@ -32,10 +39,12 @@ def cheng_church(
         The largest mean squared residue, as a share of the whole matrix's.
     scaled : bool
         Use the scaled residue, which needs positive data.
+    as_is, keep_copies : bool
+        As for `bayesbic.models.plaid`.
     rng : int or Generator, optional
         Draws the values that mask each bicluster from the next search.
     """
-    run = Run("cheng-church", data, k, rng, delta=delta, scaled=scaled)
+    run = Run("cheng-church", data, k, rng, as_is, keep_copies, delta=delta, scaled=scaled)
     require_share("delta", delta)
     values = run.values
     if scaled and np.nanmin(values) <= 0:

@@ -19,7 +19,14 @@ MOST_ROUNDS = 100
 
 
 def floc(
-    data: Any, k: int | None = None, *, residue: float = 0.1, n_seeds: int = 50, rng: Seed = None
+    data: Any,
+    k: int | None = None,
+    *,
+    residue: float = 0.1,
+    n_seeds: int = 50,
+    as_is: bool = False,
+    keep_copies: bool = False,
+    rng: Seed = None,
 ) -> xr.DataTree:
     """Find large, possibly overlapping biclusters whose rows are shifted copies of one profile.
 
@@ -34,10 +41,12 @@ def floc(
         matrix's mean.
     n_seeds : int
         How many columns to grow a start from.
+    as_is, keep_copies : bool
+        As for `bayesbic.models.plaid`.
     rng : int or Generator, optional
         Chooses the columns that starts grow from.
     """
-    run = Run("floc", data, k, rng, residue=residue, n_seeds=n_seeds)
+    run = Run("floc", data, k, rng, as_is, keep_copies, residue=residue, n_seeds=n_seeds)
     require_share("residue", residue)
     require_count("n_seeds", n_seeds)
     limit = residue * float(mean_seen(own_residues(run.values)))

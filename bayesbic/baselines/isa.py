@@ -24,6 +24,8 @@ def isa(
     *,
     thresholds: float | Sequence[float] = (1.0, 1.5, 2.0, 3.0),
     n_seeds: int = 30,
+    as_is: bool = False,
+    keep_copies: bool = False,
     rng: Seed = None,
 ) -> xr.DataTree:
     """Find modules: rows that stand out on some columns, which stand out on those rows.
@@ -39,10 +41,12 @@ def isa(
         one for the rows and one for the columns.
     n_seeds : int
         Random starts for each pair of thresholds.
+    as_is, keep_copies : bool
+        As for `bayesbic.models.plaid`.
     rng : int or Generator, optional
         Draws the seeds.
     """
-    run = Run("isa", data, k, rng, thresholds=thresholds, n_seeds=n_seeds)
+    run = Run("isa", data, k, rng, as_is, keep_copies, thresholds=thresholds, n_seeds=n_seeds)
     require_count("n_seeds", n_seeds)
     levels = np.atleast_1d(thresholds)
     if levels.dtype.kind not in "if" or not levels.size or not (levels > 0).all():

@@ -39,7 +39,15 @@ class _Partial:
         return _Partial(lowest, highest, self.rows[fits], below[fits], above[fits])
 
 
-def opsm(data: Any, k: int | None = None, *, beam: int = 30, rng: Seed = None) -> xr.DataTree:
+def opsm(
+    data: Any,
+    k: int | None = None,
+    *,
+    beam: int = 30,
+    as_is: bool = False,
+    keep_copies: bool = False,
+    rng: Seed = None,
+) -> xr.DataTree:
     """Find sets of rows that all put some columns in the same order.
 
     Parameters
@@ -50,10 +58,12 @@ def opsm(data: Any, k: int | None = None, *, beam: int = 30, rng: Seed = None) -
         How many to find. By default, those that beat shuffled data.
     beam : int
         How many partial models are kept at each step.
+    as_is, keep_copies : bool
+        As for `bayesbic.models.plaid`.
     rng : int or Generator, optional
         Shuffles the data when `k` is not given. The search itself is not random.
     """
-    run = Run("opsm", data, k, rng, beam=beam)
+    run = Run("opsm", data, k, rng, as_is, keep_copies, beam=beam)
     require_count("beam", beam)
 
     def search(matrix: Floats) -> Iterator[Bicluster]:

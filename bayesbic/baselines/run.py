@@ -11,6 +11,7 @@ import xarray as xr
 from bayesbic.baselines.residue import mean_seen
 from bayesbic.errors import InputError
 from bayesbic.inference.options import Seed, as_seed, require_count
+from bayesbic.inference.screening import screen
 from bayesbic.inference.shuffles import Bicluster, memberships
 from bayesbic.io import as_matrix
 from bayesbic.results.biclusters import bicluster_group
@@ -19,19 +20,33 @@ from bayesbic.results.tree import Findings, assemble, imputed_group
 
 
 class Run:
-    """One use of a method. `values` holds the rows that vary and the columns that have data."""
+    """One use of a method. `values` leaves out flat rows, empty columns and copies."""
 
-    def __init__(self, name: str, data: Any, k: int | None, rng: Seed, **options: Any) -> None:
+    def __init__(
+        self,
+        name: str,
+        data: Any,
+        k: int | None,
+        rng: Seed,
+        as_is: bool,
+        keep_copies: bool,
+        **options: Any,
+    ) -> None:
         self._started = time.perf_counter()
         if k is not None:
             require_count("k", k)
         self._seed = as_seed(rng)
         self.rng = np.random.default_rng(self._seed)
         table = as_matrix(data)
-        self._recipe = Recipe(name, table, {"k": k, **options}, notes=table.attrs.get("notes", ()))
+        self._repeats = screen(table, as_is, keep_copies)
+        options = {"k": k, **options, "as_is": as_is, "keep_copies": keep_copies}
+        notes = *table.attrs.get("notes", ()), *self._repeats.notes(table)
+        self._recipe = Recipe(name, table, options, notes=notes)
         values = table.to_numpy()
-        self._rows = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+        self._varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+        self._rows = self._varies.copy()
         self._columns = ~np.isnan(values[self._rows]).all(axis=0)
+        self._rows[self._repeats.rows.places] = self._columns[self._repeats.columns.places] = False
         if self._rows.sum() < 2:
             raise InputError(
                 f"biclusters need at least 2 rows that vary across the columns, and the data have "
@@ -46,11 +61,12 @@ class Run:
         rows[:, self._rows], columns[:, self._columns] = memberships(found, self.values.shape)
         scores = np.array([each.score for each in found], float)
         group = bicluster_group((rows, columns), None, **{score: scores})
+        self._repeats.share_findings(group)
         findings = Findings("biclusters", len(found), {"biclusters": group}, parameters)
         if self._recipe.options["k"] is None:
             findings.notes.append("The number of biclusters was chosen against shuffled data.")
-        if not self._rows.all():
-            findings.notes.append(f"{(~self._rows).sum()} rows do not vary, and were left out.")
+        if not self._varies.all():
+            findings.notes.append(f"{(~self._varies).sum()} rows do not vary, and were left out.")
         if (gaps := np.isnan(self._recipe.data.to_numpy())).any():
             unknown = np.full(gaps.sum(), np.nan)
             findings.groups["imputed"] = imputed_group(self._baselines()[gaps], unknown)
@@ -69,4 +85,4 @@ class Run:
     def _baselines(self) -> np.ndarray:
         values = self._recipe.data.to_numpy()
         by_row = np.nan_to_num(mean_seen(values, 1), nan=float(np.nanmean(values)))[:, None]
-        return by_row + np.outer(self._rows, np.nan_to_num(mean_seen(values - by_row, 0)))
+        return by_row + np.outer(self._varies, np.nan_to_num(mean_seen(values - by_row, 0)))

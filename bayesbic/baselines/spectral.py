@@ -12,7 +12,14 @@ from bayesbic.inference.options import Seed
 from bayesbic.inference.shuffles import Bicluster, centred, count_factors
 
 
-def spectral(data: Any, k: int | None = None, *, rng: Seed = None) -> xr.DataTree:
+def spectral(
+    data: Any,
+    k: int | None = None,
+    *,
+    as_is: bool = False,
+    keep_copies: bool = False,
+    rng: Seed = None,
+) -> xr.DataTree:
     """Find raised blocks that share no row and no column.
 
     Parameters
@@ -21,10 +28,12 @@ def spectral(data: Any, k: int | None = None, *, rng: Seed = None) -> xr.DataTre
         Features in rows and samples in columns, with NaN in gaps.
     k : int, optional
         How many to find. By default, the number of singular values that beat shuffled data.
+    as_is, keep_copies : bool
+        As for `bayesbic.models.plaid`.
     rng : int or Generator, optional
         Seeds the decomposition and k-means.
     """
-    run = Run("spectral", data, k, rng)
+    run = Run("spectral", data, k, rng, as_is, keep_copies)
     values = run.values
     k = min(count_factors(values, run.rng) if k is None else k, min(values.shape) - 1)
     if k == 0:

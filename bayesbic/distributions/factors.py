@@ -96,14 +96,15 @@ def _location(
 
 class FactorisedRV(RandomVariable):
     name = "factorised"
-    signature = "(k,n),(k,m),(k),(n),(n),(m),(q,n),(q,m),(n),(),(n,m)->(n,m)"
+    signature = "(k,n),(k,m),(k),(n),(n),(m),(q,n),(q,m),(n),(m),(),(n,m)->(n,m)"
     dtype = "floatX"
     _print_name = ("Factorised", "\\operatorname{Factorised}")
 
     def rng_fn(self, rng: np.random.Generator, *parameters: Any) -> NDArray[np.float64]:
-        *parts, variance, nu, _, size = parameters
+        *parts, variance, column_noise, nu, _, size = parameters
         location = _location(*parts)
-        scale, nu = np.sqrt(variance)[..., None], np.asarray(nu)[..., None, None]
+        scale = np.sqrt(variance)[..., None] * column_noise[..., None, :]
+        nu = np.asarray(nu)[..., None, None]
         shape = np.broadcast(location, scale, nu).shape
         shape = shape if size is None else (*size, *shape[-2:])
         if np.isinf(nu).all():
@@ -116,19 +117,19 @@ class Factorised(Likelihood):
 
     Its parameters, in order: `loadings` (layer, row), `scores` (layer, column), `on` (layer),
     `unit` (row), `row_baseline`, `column_baseline`, `slopes` (covariate, row), `covariates`
-    (covariate, column), `variance` (row), `nu` and `seen`. A row's loadings are in multiples of
-    its `unit`. An infinite `nu` makes the noise normal.
+    (covariate, column), `variance` (row), `column_noise`, `nu` and `seen`. A row's loadings are
+    in multiples of its `unit`. An infinite `nu` makes the noise normal.
     """
 
     rv_op = FactorisedRV()
 
     def support_point(rv: Variable, size: Any, *parameters: Any) -> Variable:
-        return pt.zeros_like(rv) + _location(*parameters[:-3])
+        return pt.zeros_like(rv) + _location(*parameters[:-4])
 
     def logp(value: Variable, *parameters: Any) -> Variable:
-        *parts, variance, nu, seen = parameters
-        location, scale = _location(*parts), pt.sqrt(variance)[..., None]
-        nu = nu[..., None, None]
+        *parts, variance, column_noise, nu, seen = parameters
+        location, nu = _location(*parts), nu[..., None, None]
+        scale = pt.sqrt(variance)[..., None] * column_noise[..., None, :]
         # Even the branch not taken must stay finite, or gradients would be NaN.
         heavy = pm.StudentT.dist(pt.switch(pt.isinf(nu), 1.0, nu), mu=location, sigma=scale)
         normal = pm.logp(pm.Normal.dist(location, scale), value)

@@ -9,40 +9,87 @@ from numpy.typing import NDArray
 from pymc.distributions.continuous import PositiveContinuous
 from pytensor.graph import Variable
 from pytensor.tensor.random.op import RandomVariable
+from scipy import special
 
 from bayesbic.kernels.plaid.noise import OUTLIER_DOF, OUTLIER_WIDTH
 
 
+class FlooredVarianceRV(RandomVariable):
+    name = "floored_variance"
+    signature = "(),(),()->()"
+    dtype = "floatX"
+    _print_name = ("FlooredVariance", "\\operatorname{FlooredVariance}")
+
+    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Any:
+        return _floored_draw(rng, *arguments)
+
+
+class FlooredVariance(PositiveContinuous):
+    """An inverse gamma of shape `alpha` and scale `beta`, cut off below `floor`."""
+
+    rv_op = FlooredVarianceRV()
+
+    @classmethod
+    def dist(cls, alpha: Any, beta: Any, floor: Any, **kwargs: Any) -> Variable:
+        """Make the variable."""
+        return super().dist([pt.as_tensor_variable(p) for p in (alpha, beta, floor)], **kwargs)
+
+    def support_point(rv: Variable, size: Any, shape: Any, scale: Any, floor: Any) -> Variable:
+        return (scale / shape + floor) * pt.ones_like(rv)
+
+    def logp(value: Variable, shape: Any, scale: Any, floor: Any) -> Variable:
+        return _floored_logp(value, shape, scale, floor)
+
+
 class NoiseLevelRV(RandomVariable):
     name = "noise_level"
-    signature = "(),()->()"
+    signature = "(),(),()->()"
     dtype = "floatX"
     _print_name = ("NoiseLevel", "\\operatorname{NoiseLevel}")
 
-    def rng_fn(self, rng: np.random.Generator, typical: Any, dof: Any, size: Any) -> Any:
-        size = np.broadcast_shapes(np.shape(typical), np.shape(dof)) if size is None else size
-        return typical * np.sqrt(dof / rng.chisquare(dof, size))
+    def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Any:
+        *parameters, size = arguments
+        return np.sqrt(_floored_draw(rng, *_of_variance(*parameters), size))
 
 
 class NoiseLevel(PositiveContinuous):
-    r"""A standard deviation near `typical`: :math:`\nu s^2 / \sigma^2 \sim \chi^2_\nu`.
+    r"""A standard deviation near `typical` and above `floor`.
 
-    The larger `dof` is, the more alike the draws are.
+    :math:`\nu (s^2 + f^2) / \sigma^2 \sim \chi^2_\nu`, restricted to :math:`\sigma \ge f`. The
+    larger `dof` is, the more alike the draws are.
     """
 
     rv_op = NoiseLevelRV()
 
     @classmethod
-    def dist(cls, typical: Any, dof: Any, **kwargs: Any) -> Variable:
+    def dist(cls, typical: Any, dof: Any, floor: Any = 0.0, **kwargs: Any) -> Variable:
         """Make the variable."""
-        return super().dist([pt.as_tensor_variable(typical), pt.as_tensor_variable(dof)], **kwargs)
+        return super().dist([pt.as_tensor_variable(p) for p in (typical, dof, floor)], **kwargs)
 
-    def support_point(rv: Variable, size: Any, typical: Any, dof: Any) -> Variable:
-        return typical * pt.ones_like(rv)
+    def support_point(rv: Variable, size: Any, typical: Any, dof: Any, floor: Any) -> Variable:
+        return (typical + floor) * pt.ones_like(rv)
 
-    def logp(value: Variable, typical: Any, dof: Any) -> Variable:
-        variance = pm.InverseGamma.dist(dof / 2, dof * typical**2 / 2)
-        return pt.switch(value > 0, pm.logp(variance, value**2) + pt.log(2 * value), -np.inf)
+    def logp(value: Variable, typical: Any, dof: Any, floor: Any) -> Variable:
+        of_variance = _floored_logp(value**2, *_of_variance(typical, dof, floor))
+        return pt.switch(value > 0, of_variance + pt.log(2 * value), -np.inf)
+
+
+def _of_variance(typical: Any, dof: Any, floor: Any) -> tuple[Any, Any, Any]:
+    """A `NoiseLevel`'s parameters as those of its square."""
+    return dof / 2, dof * (typical**2 + floor**2) / 2, floor**2
+
+
+def _floored_draw(rng: np.random.Generator, shape: Any, scale: Any, floor: Any, size: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        mass = special.gammainc(shape, np.divide(scale, floor))
+    return scale / special.gammaincinv(shape, rng.uniform(0, mass, size))
+
+
+def _floored_logp(value: Variable, shape: Any, scale: Any, floor: Any) -> Variable:
+    # Past this bound all the mass is in, and a floor of 0 would divide by zero.
+    top = scale / pt.maximum(floor, scale / (2 * shape + 100))
+    density = pm.logp(pm.InverseGamma.dist(shape, scale), value) - pt.log(pt.gammainc(shape, top))
+    return pt.switch(value >= floor, density, -np.inf)
 
 
 def contaminated_logp(residual: Variable, noise: Variable, outlier_share: Variable) -> Variable:

@@ -22,16 +22,17 @@ def plaid_mean(
 
 class PlaidRV(RandomVariable):
     name = "plaid"
-    signature = "(n),(m),(k),(k,n),(k,m),(k),(k,n),(k,m),(n),(),(n,m)->(n,m)"
+    signature = "(n),(m),(k),(k,n),(k,m),(k),(k,n),(k,m),(n),(m),(),(n,m)->(n,m)"
     dtype = "floatX"
     _print_name = ("Plaid", "\\operatorname{Plaid}")
 
     def rng_fn(self, rng: np.random.Generator, *arguments: Any) -> Any:
-        *structure, noise, outlier_share, _seen, size = arguments
+        *structure, noise, column_noise, outlier_share, _seen, size = arguments
         mean = plaid_mean(*structure)
         shape = mean.shape if size is None else (*size, *mean.shape[-2:])
         share = np.asarray(outlier_share)[..., None, None]
-        return mean + noise[..., None] * contaminated_draw(rng, shape, share)
+        scale = noise[..., None] * column_noise[..., None, :]
+        return mean + scale * contaminated_draw(rng, shape, share)
 
 
 class Plaid(Likelihood):
@@ -40,19 +41,20 @@ class Plaid(Likelihood):
     .. math::
 
         y_{ij} = a_i + b_j + \sum_k \mathrm{on}_k \rho_{ki} \kappa_{kj}
-                 (\mu_k + \alpha_{ki} + \beta_{kj}) + \sigma_i \epsilon_{ij}
+                 (\mu_k + \alpha_{ki} + \beta_{kj}) + \sigma_i \tau_j \epsilon_{ij}
 
     The parameters, in order: `a`, `b`, `on`, `rho`, `kappa`, `mu`, `alpha`, `beta`, `noise`,
-    `outlier_share` and `seen`. The log-density is one number a cell.
+    `column_noise`, `outlier_share` and `seen`. The log-density is one number a cell.
     """
 
     rv_op = PlaidRV()
 
     def support_point(rv: Variable, size: Any, *parameters: Any) -> Variable:
-        return plaid_mean(*parameters[:-3]) + pt.zeros_like(rv)
+        return plaid_mean(*parameters[:-4]) + pt.zeros_like(rv)
 
     def logp(value: Variable, *parameters: Any) -> Variable:
-        *structure, noise, outlier_share, seen = parameters
+        *structure, noise, column_noise, outlier_share, seen = parameters
         residual = value - plaid_mean(*structure)
-        cells = contaminated_logp(residual, noise[..., None], outlier_share[..., None, None])
+        scale = noise[..., None] * column_noise[..., None, :]
+        cells = contaminated_logp(residual, scale, outlier_share[..., None, None])
         return pt.switch(seen, cells, 0.0)

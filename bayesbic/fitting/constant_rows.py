@@ -1,4 +1,4 @@
-"""Put back in a result the constant rows that a model left out of its likelihood."""
+"""Put back in a result the constant rows and the copies that a model left out of its likelihood."""
 
 from typing import Any
 
@@ -6,20 +6,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesbic.inference.screening import Repeats
 from bayesbic.results.tree import Findings, imputed_group
 
 
 def restore_constant_rows(findings: Findings, data: pd.DataFrame, seen: NDArray[Any]) -> None:
-    """They are members of nothing, and their gaps take their one value."""
+    """A constant row is a member of nothing, and its gaps take its value. Copies follow suit."""
     values = data.to_numpy()
     gaps = np.isnan(values)
-    left_out = (~seen & ~gaps).any(axis=1)
+    left_out = ~seen & ~gaps
     if findings.kind != "biclusters" or not left_out.any():
         return
-    findings.groups["biclusters"]["rows"][:, left_out] = 0.0
+    high = np.fmax.reduce(values, axis=1)
+    constant = (high == np.fmin.reduce(values, axis=1)) & ~seen.any(axis=1)
+    has_copies = left_out[~constant].any()
+    repeats = Repeats.of(values) if has_copies else Repeats()
+    findings.groups["biclusters"]["rows"][:, constant] = 0.0
+    for name in findings.groups.keys() & {"biclusters", "dense_factors"}:
+        repeats.share_findings(findings.groups[name])
     imputed = findings.groups.pop("imputed", None)
     if imputed is not None and gaps.any():
-        mean, sd = (imputed[name].to_numpy()[gaps[~seen]] for name in ("mean", "sd"))
-        rows = np.nonzero(gaps)[0]
-        mean = np.where(left_out[rows], np.fmax.reduce(values, axis=1)[rows], mean)
-        findings.groups["imputed"] = imputed_group(mean, np.where(left_out[rows], 0.0, sd))
+        mean, sd = values.copy(), np.zeros(values.shape)
+        mean[~seen], sd[~seen] = imputed["mean"].to_numpy(), imputed["sd"].to_numpy()
+        repeats.share_predictions(mean, sd)
+        mean[constant], sd[constant] = high[constant, None], 0.0
+        findings.groups["imputed"] = imputed_group(mean[gaps], sd[gaps])

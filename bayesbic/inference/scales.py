@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 type Floats = NDArray[np.float64]
 
-_MAD_TO_SD = 1.4826
+MAD_TO_SD = 1.4826
 _MEAN_DEVIATION_TO_SD = 1.2533
 _SAMPLE_CELLS = 200_000
 
@@ -22,6 +22,18 @@ def medians(values: Floats, axis: int) -> Floats:
     return np.nan_to_num((ordered[lines, (counts - 1) // 2] + ordered[lines, counts // 2]) / 2)
 
 
+def rounding_noise(values: Floats) -> float:
+    """The standard deviation of the error in rounding to the data's step; 0 if they show none."""
+    sample = values[:: max(1, values.size // _SAMPLE_CELLS)]
+    distinct, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
+    repeated = distinct[counts > 1]
+    # A floor and a ceiling repeat too, so the two commonest values are no evidence of a step.
+    others = np.sort(counts)[:-2]
+    if len(repeated) < 2 or 2 * others[others > 1].sum() < others.sum():
+        return 0.0
+    return float(np.diff(repeated).min() / np.sqrt(12))
+
+
 @dataclass(frozen=True)
 class Scales:
     """What medians say about a matrix."""
@@ -30,7 +42,11 @@ class Scales:
     columns: Floats  # baselines, around 0
     noise: float  # a typical cell's distance from its baselines, as a standard deviation
     signal: float  # the same for the furthest hundredth, so it grows with any layers
-    ties: float  # the share of cells at their row's lowest value or its median, beyond the first
+
+    @property
+    def least_noise(self) -> float:
+        """What stands for no noise at all, which would divide by zero."""
+        return 1e-4 * self.signal
 
 
 def measure(values: Floats) -> Scales:
@@ -39,12 +55,10 @@ def measure(values: Floats) -> Scales:
     step = max(1, min(values.size // _SAMPLE_CELLS, len(values) // 1000))  # enough for medians
     left = values[::step] - rows[::step, None]
     columns = medians(left, 0)
-    commonest = (np.sum(left == value, axis=1) for value in (0, np.fmin.reduce(left, 1)[:, None]))
-    ties = np.maximum(np.maximum(*commonest) - 1, 0).sum() / max(np.sum(~np.isnan(left)), 1)
     distance = np.abs(left - columns).ravel()
     distance = distance[~np.isnan(distance)]
     if not distance.any():  # the baselines explain everything, so any scale will do
         scale = float(np.abs(columns).max() or 1.0)
-        return Scales(rows, columns, scale, scale, ties)
-    noise = _MAD_TO_SD * np.median(distance) or _MEAN_DEVIATION_TO_SD * distance.mean()
-    return Scales(rows, columns, noise, max(noise, np.quantile(distance, 0.99) / 2.576), ties)
+        return Scales(rows, columns, scale, scale)
+    noise = MAD_TO_SD * np.median(distance) or _MEAN_DEVIATION_TO_SD * distance.mean()
+    return Scales(rows, columns, noise, max(noise, np.quantile(distance, 0.99) / 2.576))

@@ -7,6 +7,8 @@ from itertools import islice, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesbic.inference.column_noise import column_noise
+
 type Floats = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
 
@@ -32,11 +34,14 @@ def centred(values: Floats, axis: int) -> Floats:
 
 
 def shuffled(values: Floats, rng: np.random.Generator) -> Floats:
-    """Shuffle within each row, keeping the baselines of rows and columns and each row's spread."""
+    """Shuffle within each row, keeping the baselines and the noise levels of rows and columns."""
     levelled = centred(values, axis=1)
     baselines = np.nansum(levelled, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1)
     # Chance differences are left in: taking them out would break the ties of discrete data.
     chance = np.nanvar(levelled) / len(values)
+    if np.ptp(levels := column_noise(values)):
+        means = np.fmax.reduce(values - levelled, axis=1, keepdims=True) + baselines
+        return means + levels * rng.permuted((values - means) / levels, axis=1)
     if baselines.var() < 3 * chance:
         return rng.permuted(values, axis=1)
     return baselines + rng.permuted(values - baselines, axis=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,19 @@ import pandas as pd
 
 from bayesbic.errors import InputError
 
+_MOST_LEVELS = 12  # each level is a term for every row, and a sweep grows as the terms' square
+_GROUPINGS = re.compile(
+    r"batch|plate|lane|donor|patient|subject|(\b|_)(run|site|group|id)(\b|_)", re.I
+)
 
-def covariate_design(covariates: Any, ids: pd.Index) -> tuple[pd.DataFrame | None, pd.DataFrame]:
+
+def covariate_design(
+    covariates: Any, ids: pd.Index, as_is: bool, notes: list[str]
+) -> tuple[pd.DataFrame | None, pd.DataFrame]:
     """The covariates in the order of the data's columns, and their standardised design.
 
     A table is matched by id, unless it has none of its own. A category gives an indicator for
-    each level after its first.
+    each level after its first. Numbers that are read as categories are named in `notes`.
     """
     if covariates is None:
         return None, pd.DataFrame(index=ids, dtype=float)
@@ -26,14 +34,43 @@ def covariate_design(covariates: Any, ids: pd.Index) -> tuple[pd.DataFrame | Non
             raise InputError(f"covariate {name} has no usable value for column {absent.idxmax()}")
         if column.nunique() < 2:
             raise InputError(f"covariate {name} is the same in every column; leave it out")
+        is_number = pd.api.types.is_numeric_dtype(column)
+        if is_number and not as_is and _is_code(str(name), column):
+            known[name] = column.map("{:.15g}".format)
+            notes.append(
+                f"Covariate {name} takes only {column.nunique()} values, so each has an effect of "
+                "its own, as batches do. The option as_is fits a straight line instead."
+            )
+        elif not is_number:  # as text, a saved recipe gives the same levels in the same order
+            known[name] = column.astype(str)
     design = pd.get_dummies(known, prefix_sep="=", drop_first=True).astype(float)
-    design = design.loc[:, design.nunique() > 1]  # a category may list levels that never occur
     if design.shape[1] > len(ids) - 3:
         raise InputError(
             f"the covariates make {design.shape[1]} terms, which leaves nothing of {len(ids)} "
             f"columns; leave out {known.nunique().idxmax()}, or merge its levels"
         )
     return known, (design - design.mean()) / design.std(ddof=0)
+
+
+def _is_code(name: str, column: pd.Series) -> bool:
+    """Whether numbers are safer as categories, which can follow a straight line too.
+
+    Where categories would take many terms, and the numbers still look like labels, only the user
+    can tell.
+    """
+    levels = np.unique(column.to_numpy(float))
+    if len(levels) in (2, len(column)):
+        return False
+    if len(levels) <= min(_MOST_LEVELS, len(column) / 2):
+        return True
+    counts_up = levels[0] in (0, 1) and (np.diff(levels) == 1).all()
+    if counts_up or (_GROUPINGS.search(name) and not (levels % 1).any()):
+        raise InputError(
+            f"covariate {name} has {len(levels)} whole values from {levels[0]:.15g} to "
+            f"{levels[-1]:.15g}: are they labels or amounts? Write labels as words, such as "
+            f"b{levels[0]:.15g}; or give --as-is (as_is=True) to fit a straight line"
+        )
+    return False
 
 
 def _in_order(known: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:

@@ -11,11 +11,13 @@ import pymc as pm
 import bayesbic.inference.fabia.sampler  # noqa: F401  (so that pm.sample finds the step)
 from bayesbic.distributions.factors import Factorised, SpikeSlab
 from bayesbic.distributions.membership import Membership
+from bayesbic.distributions.noise import FlooredVariance
 from bayesbic.errors import InputError
 from bayesbic.graphs import Graph
 from bayesbic.inference.fabia.pilot import row_medians, run_pilot
+from bayesbic.inference.noise_floors import noise_floors
 from bayesbic.models.covariates import covariate_design
-from bayesbic.models.matrices import as_matrix, layer_count
+from bayesbic.models.matrices import as_matrix, column_levels, layer_count
 from bayesbic.models.members import members, side_graph
 from bayesbic.models.priors import Priors
 from bayesbic.results.recipe import attach_recipe
@@ -34,6 +36,8 @@ def fabia(
     covariates: Any = None,
     row_graph: Any = None,
     column_graph: Any = None,
+    as_is: bool = False,
+    keep_copies: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     r"""Build a FABIA model: each bicluster is the product of two sparse vectors.
@@ -41,7 +45,7 @@ def fabia(
     .. math::
 
         y_{ij} = a_i + b_j + \sum_q \gamma_{qi} x_{qj}
-                 + u_i \sum_k \mathrm{on}_k \lambda_{ki} z_{kj} + \sigma_i \epsilon_{ij}
+                 + u_i \sum_k \mathrm{on}_k \lambda_{ki} z_{kj} + \sigma_i \tau_j \epsilon_{ij}
 
     Parameters
     ----------
@@ -54,9 +58,14 @@ def fabia(
         factors under normal noise are the published model, which ``method="vem"`` needs.
     covariates : table, optional
         Known facts to adjust for, one row for each column of the data: numbers or categories.
+        Numbers that take a few repeated values are categories, unless `as_is`.
     row_graph, column_graph : graph, optional
         Neighbours among the rows or the columns. Each layer learns how strongly its members
         cluster on the graph. It needs the spike-and-slab prior.
+    as_is : bool
+        Fit what would be refused: a column that looks like no sample, or a value like a gap's code.
+    keep_copies : bool
+        Fit the rows and columns that repeat others too. By default they follow their originals.
     priors : mapping, optional
         Replacements by variable name, such as ``{"nu": 4}``. A number fixes the variable.
 
@@ -76,7 +85,7 @@ def fabia(
     """
     if prior not in PRIORS:
         raise InputError(f"unknown prior {prior!r}; choose from {', '.join(PRIORS)}")
-    matrix, given = as_matrix(data), Priors(priors)
+    matrix, given = as_matrix(data, as_is, keep_copies), Priors(priors)
     values, seen, layers = matrix.filled, matrix.seen, layer_count(k, DEFAULT_LAYERS)
     graphs = {
         "row_graph": side_graph(row_graph, matrix.table.index, "row"),
@@ -84,8 +93,9 @@ def fabia(
     }
     if prior == "laplace" and (row_graph is not None or column_graph is not None):
         raise InputError("a graph acts on memberships, so it needs prior='spike-slab' and mcmc")
-    known, design = covariate_design(covariates, matrix.table.columns)
-    pilot = run_pilot(values, seen, np.vstack([np.ones(len(design)), design.T]), layers)
+    known, design = covariate_design(covariates, matrix.table.columns, as_is, matrix.notes)
+    levels = column_levels(given, matrix)
+    pilot = run_pilot(values, seen, np.vstack([np.ones(len(design)), design.T]), layers, levels)
     choices = {}
     if prior == "laplace" and k is None:  # it has no indicators with which to turn layers off
         layers = choices["k"] = int(np.clip(pilot.directions.shape[1], 1, layers))
@@ -100,11 +110,13 @@ def fabia(
         slopes = np.zeros((0, len(values)))
         if known is not None:
             slopes = given("slopes", pm.Normal, 0.0, spread, dims=("covariate", "row"))
-        variance = given("variance", pm.InverseGamma, 1.0, pilot.unit**2, dims="row")
+        floor = given.fixed("noise_floor", noise_floors(matrix.informative), "row") ** 2
+        variance = given("variance", FlooredVariance, 1.0, pilot.unit**2 + floor, floor, dims="row")
+        noise = variance, given.fixed("column_noise", levels, "column"), nu
         mean = *factors, pilot.unit, a, b, slopes, design.to_numpy().T
-        Factorised("y", *mean, variance, nu, seen, observed=values, dims=("row", "column"))
+        Factorised("y", *mean, *noise, seen, observed=values, dims=("row", "column"))
     options = {"k": k, "prior": prior, "covariates": known, **graphs, "priors": given.finish()}
-    attach_recipe(model, "fabia", matrix.table, options, choices, matrix.notes)
+    attach_recipe(model, "fabia", matrix.table, options | matrix.options, choices, matrix.notes)
     return model
 
 
@@ -141,4 +153,4 @@ def _spike_slab(
     strength = given("strength", pm.LogNormal, np.log(3), 0.7, dims="layer", only_for="loadings")
     loadings = side("loadings", "rho", "row", strength)
     scores = side("scores", "kappa", "column", 1.0)
-    return (loadings, scores, on), given("nu", pm.Gamma, 2.0, 0.1)
+    return (loadings, scores, on), given("nu", pm.Gamma, 3.0, 0.1)

@@ -24,6 +24,8 @@ def gibbs(
     k: int | None = None,
     *,
     levels: int | None = None,
+    as_is: bool = False,
+    keep_copies: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     r"""Build a model of biclusters whose columns each favour some levels of their rows.
@@ -44,6 +46,10 @@ def gibbs(
         The most biclusters that may be found, 10 by default. They share no row.
     levels : int, optional
         Cut each row into so many equal shares. By default 3, but discrete data keep their values.
+    as_is : bool
+        Fit what would be refused: a column that looks like no sample, or a value like a gap's code.
+    keep_copies : bool
+        Fit the rows and columns that repeat others too. By default they follow their originals.
     priors : mapping, optional
         Replacements by variable name.
 
@@ -55,7 +61,11 @@ def gibbs(
     -----
     Layers are exchangeable. The published model has :math:`\psi_k = \phi`.
     """
-    matrix, prior, n_layers = as_matrix(data), Priors(priors), layer_count(k, DEFAULT_LAYERS)
+    matrix, prior, n_layers = (
+        as_matrix(data, as_is, keep_copies),
+        Priors(priors),
+        layer_count(k, DEFAULT_LAYERS),
+    )
     edges, tails = cut_rows(matrix.informative, levels)
     (n_rows, n_columns), n_levels = matrix.seen.shape, edges.shape[1] + 1
     coords = matrix.coords(n_layers) | {"level": range(n_levels)}
@@ -79,5 +89,5 @@ def gibbs(
             dims=("row", "column"),
         )
     options = {"k": k, "levels": levels, "priors": prior.finish()}
-    attach_recipe(model, "gibbs", matrix.table, options, notes=matrix.notes)
+    attach_recipe(model, "gibbs", matrix.table, options | matrix.options, notes=matrix.notes)
     return model

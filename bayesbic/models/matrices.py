@@ -11,7 +11,10 @@ from numpy.typing import NDArray
 
 from bayesbic import io
 from bayesbic.errors import InputError
+from bayesbic.inference.column_noise import column_noise
 from bayesbic.inference.options import require_count
+from bayesbic.inference.screening import screen
+from bayesbic.models.priors import Priors
 
 MOST_LAYERS = 100
 
@@ -21,8 +24,9 @@ class Matrix:
     """A table, ready for a likelihood."""
 
     table: pd.DataFrame
-    seen: NDArray[np.bool_]  # false in gaps and in constant rows
+    seen: NDArray[np.bool_]  # false in gaps, constant rows and copies
     notes: list[str]
+    options: dict[str, bool]  # those that made it, for the recipe
 
     @property
     def informative(self) -> NDArray[np.float64]:
@@ -39,15 +43,15 @@ class Matrix:
         return {"row": self.table.index, "column": self.table.columns, "layer": range(n_layers)}
 
 
-def as_matrix(data: Any) -> Matrix:
-    """Refuse a table that cannot hold a bicluster, and set constant rows aside."""
+def as_matrix(data: Any, as_is: bool, keep_copies: bool) -> Matrix:
+    """Refuse a table that cannot hold a bicluster, and set constant rows and copies aside."""
     table = io.as_matrix(data)
     for count, what in zip(table.shape, ("row", "column"), strict=True):
         if count < 2:
             raise InputError(f"the data have only {count} {what}; biclusters need at least 2")
-    values = table.to_numpy()
+    values, repeats = table.to_numpy(), screen(table, as_is, keep_copies)
     seen = ~np.isnan(values)
-    notes = [*table.attrs.get("notes", ()), *io.count_warning(table)]
+    notes = [*table.attrs.get("notes", ()), *io.count_warning(table), *repeats.notes(table)]
     high, low = np.fmax.reduce(values, axis=1), np.fmin.reduce(values, axis=1)
     constant = (high == low) & (seen.sum(axis=1) > 1)
     varying = high > low
@@ -58,7 +62,8 @@ def as_matrix(data: Any) -> Matrix:
             f"Constant rows belong to no bicluster, and were left out of the likelihood: "
             f"{constant.sum()} of them, the first being {table.index[constant.argmax()]}."
         )
-    return Matrix(table, seen, notes)
+    seen &= ~repeats.cells(seen.shape)
+    return Matrix(table, seen, notes, {"as_is": as_is, "keep_copies": keep_copies})
 
 
 def _is_noiseless(varying: NDArray[Any], constants: NDArray[Any]) -> bool:
@@ -66,6 +71,19 @@ def _is_noiseless(varying: NDArray[Any], constants: NDArray[Any]) -> bool:
     raised = varying != np.median(constants)
     patterns = np.unique(np.packbits(raised, axis=1), axis=0)
     return bool(raised.mean() < 0.75 and 2 * len(patterns) <= len(varying))
+
+
+def column_levels(prior: Priors, matrix: Matrix) -> NDArray[np.float64]:
+    """The default `column_noise`: each column's noise as a multiple of the typical one's."""
+    ids = matrix.table.columns
+    levels = np.ones(len(ids)) if "column_noise" in prior else column_noise(matrix.informative)
+    if np.ptp(levels):
+        matrix.notes.append(
+            f"Columns differ in noise, from {levels.min():.2g} to {levels.max():.2g} times the "
+            f"typical level ({ids[levels.argmax()]} is the noisiest), and are weighted for it. As "
+            "an approximation, these levels come from a pilot fit and are held fixed."
+        )
+    return levels
 
 
 def layer_count(k: int | None, default: int, most: int = MOST_LAYERS) -> int:

@@ -22,6 +22,8 @@ def nsnmf(
     k: int | None = None,
     *,
     theta: float = 0.5,
+    as_is: bool = False,
+    keep_copies: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     r"""Build a non-negative factorisation whose smoothing matrix drives both factors to be sparse.
@@ -39,6 +41,10 @@ def nsnmf(
         The number of factors. By default, that of the singular values that beat shuffled data.
     theta : float
         From 0, which is plain factorisation, to below 1.
+    as_is : bool
+        Fit what would be refused: a column that looks like no sample, or a value like a gap's code.
+    keep_copies : bool
+        Fit the rows and columns that repeat others too. By default they follow their originals.
     priors : mapping, optional
         Replacements by variable name. The method ``map`` needs each to keep its family.
 
@@ -47,7 +53,7 @@ def nsnmf(
     pymc.Model
         `loading` is :math:`W` and `score` is :math:`H`. Only the priors fix their scale.
     """
-    matrix, prior = as_matrix(data), Priors(priors)
+    matrix, prior = as_matrix(data, as_is, keep_copies), Priors(priors)
     notes = list(matrix.notes)
     table, values = matrix.table, matrix.informative
     if (negative := np.argwhere(table.to_numpy() < 0)).size:
@@ -77,5 +83,5 @@ def nsnmf(
             dims=("row", "column"),
         )
     options = {"k": k, "theta": theta, "priors": prior.finish()}
-    attach_recipe(model, "nsnmf", table, options, notes=notes)
+    attach_recipe(model, "nsnmf", table, options | matrix.options, notes=notes)
     return model

@@ -25,13 +25,15 @@ def bbc(
     layer: str = "additive",
     *,
     overlap: str = "rows",
+    as_is: bool = False,
+    keep_copies: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     """Build Gu and Liu's Bayesian biclustering: a plaid model with overlap on one side only.
 
     Parameters
     ----------
-    data, k, layer, priors
+    data, k, layer, as_is, keep_copies, priors
         As for `plaid`, with `k` at most 12.
     overlap : {"rows", "columns"}
         The side whose items may be in several biclusters. Each of the others is in at most one.
@@ -43,7 +45,7 @@ def bbc(
     if overlap not in ("rows", "columns"):
         raise InputError(f"overlap must be 'rows' or 'columns', not {overlap!r}")
     shared, exclusive = ("row", "column") if overlap == "rows" else ("column", "row")
-    matrix, prior = as_matrix(data), Priors(priors)
+    matrix, prior = as_matrix(data, as_is, keep_copies), Priors(priors)
     n_layers = layer_count(k, DEFAULT_LAYERS, MOST_REPELLING_LAYERS)
     with pm.Model(coords=matrix.coords(n_layers), model=None) as model:
         on = switches(prior)
@@ -53,7 +55,7 @@ def bbc(
         }
         observe_layers(prior, matrix, layer, on, sides["row"], sides["column"])
     options = {"k": k, "layer": layer, "overlap": overlap, "priors": prior.finish()}
-    attach_recipe(model, "bbc", matrix.table, options, notes=matrix.notes)
+    attach_recipe(model, "bbc", matrix.table, options | matrix.options, notes=matrix.notes)
     return model
 
 
@@ -62,6 +64,8 @@ def penalized_plaid(
     k: int | None = None,
     layer: str = "additive",
     *,
+    as_is: bool = False,
+    keep_copies: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     """Build a plaid model that learns a `penalty` for each time a cell is covered again.
@@ -71,14 +75,14 @@ def penalized_plaid(
 
     Parameters
     ----------
-    data, k, layer, priors
+    data, k, layer, as_is, keep_copies, priors
         As for `plaid`, with `k` at most 12.
 
     Returns
     -------
     pymc.Model
     """
-    matrix, prior = as_matrix(data), Priors(priors)
+    matrix, prior = as_matrix(data, as_is, keep_copies), Priors(priors)
     n_layers = layer_count(k, DEFAULT_LAYERS, MOST_REPELLING_LAYERS)
     with pm.Model(coords=matrix.coords(n_layers), model=None) as model:
         on = switches(prior)
@@ -87,7 +91,9 @@ def penalized_plaid(
         rho = _repelling(prior, "row", penalty, on, kappa)
         observe_layers(prior, matrix, layer, on, rho, kappa)
     options = {"k": k, "layer": layer, "priors": prior.finish()}
-    attach_recipe(model, "penalized-plaid", matrix.table, options, notes=matrix.notes)
+    attach_recipe(
+        model, "penalized-plaid", matrix.table, options | matrix.options, notes=matrix.notes
+    )
     return model
 
 

@@ -15,14 +15,14 @@ from bayesbic.distributions.membership import Membership
 from bayesbic.distributions.noise import NoiseLevel
 from bayesbic.distributions.plaid import Plaid
 from bayesbic.errors import InputError
+from bayesbic.inference.noise_floors import noise_floors
 from bayesbic.inference.scales import measure
-from bayesbic.models.matrices import Matrix, as_matrix, layer_count
+from bayesbic.models.matrices import Matrix, as_matrix, column_levels, layer_count
 from bayesbic.models.members import members, side_graph
 from bayesbic.models.priors import Priors
 from bayesbic.results.recipe import attach_recipe
 
 DEFAULT_LAYERS = 10
-_MOST_TIES = 0.25
 # Whether a layer's rows, and its columns, have effects of their own.
 FORMS = {
     "additive": (True, True),
@@ -39,6 +39,8 @@ def plaid(
     *,
     row_graph: Any = None,
     column_graph: Any = None,
+    as_is: bool = False,
+    keep_copies: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     r"""Build a plaid model: overlapping layers on top of row and column baselines.
@@ -46,7 +48,7 @@ def plaid(
     .. math::
 
         y_{ij} = a_i + b_j + \sum_k \mathrm{on}_k \rho_{ki} \kappa_{kj}
-                 (\mu_k + \alpha_{ki} + \beta_{kj}) + \sigma_i \epsilon_{ij}
+                 (\mu_k + \alpha_{ki} + \beta_{kj}) + \sigma_i \tau_j \epsilon_{ij}
 
     Parameters
     ----------
@@ -59,6 +61,10 @@ def plaid(
     row_graph, column_graph : graph, optional
         Neighbours among the rows (a gene network) or the columns (spots in a tissue). Each layer
         learns how strongly its members cluster on the graph.
+    as_is : bool
+        Fit what would be refused: a column that looks like no sample, or a value like a gap's code.
+    keep_copies : bool
+        Fit the rows and columns that repeat others too. By default they follow their originals.
     priors : mapping, optional
         Replacements by variable name, such as ``{"mu": pm.Laplace.dist(0, 2)}``. A number fixes
         the variable. The defaults scale with the data.
@@ -77,7 +83,7 @@ def plaid(
     ----------
     Lazzeroni and Owen (2002), Statistica Sinica 12.
     """
-    matrix, prior = as_matrix(data), Priors(priors)
+    matrix, prior = as_matrix(data, as_is, keep_copies), Priors(priors)
     graphs = {
         "row_graph": side_graph(row_graph, matrix.table.index, "row"),
         "column_graph": side_graph(column_graph, matrix.table.columns, "column"),
@@ -87,7 +93,7 @@ def plaid(
         kappa = members(prior, "kappa", "column", graphs["column_graph"], matrix.notes)
         observe_layers(prior, matrix, layer, switches(prior), rho, kappa)
     options = {"k": k, "layer": layer, **graphs, "priors": prior.finish()}
-    attach_recipe(model, "plaid", matrix.table, options, notes=matrix.notes)
+    attach_recipe(model, "plaid", matrix.table, options | matrix.options, notes=matrix.notes)
     return model
 
 
@@ -121,22 +127,19 @@ def observe_layers(
         return prior(name, pm.Normal, 0.0, spread[:, None], dims=("layer", side))
 
     a = baseline("a", "row", scales.rows[matrix.seen.any(axis=1)])
-    b = baseline("b", "column", scales.columns)
+    b = baseline("b", "column", scales.columns[matrix.seen.any(axis=0)])
     mu = prior("mu", Height, 1.5 * scales.signal, dims="layer")
     alpha = effect("alpha", "row", FORMS[form][0])
     beta = effect("beta", "column", FORMS[form][1])
     typical_noise = near("typical_noise", scales.noise, 1.0, only_for="noise")
-    noise_dof = near("noise_dof", 30.0, 1.5, only_for="noise")
-    noise = prior("noise", NoiseLevel, typical_noise, noise_dof, dims="row")
-    if scales.ties > _MOST_TIES and "outlier_share" not in prior:
-        # The noise would shrink onto the tied value, and call every other cell an outlier.
-        outlier_share = pt.constant(0.0, dtype="float64")
-        matrix.notes.append(
-            f"{scales.ties:.0%} of the cells repeat their row's commonest value, as zeros do in "
-            "sparse counts, so no cell is treated as an outlier."
-        )
-    else:
-        outlier_share = prior("outlier_share", pm.Beta, 1.0, 50.0)
+    # Below about 2 degrees of freedom, some row's noise would be millions of times the rest's.
+    noise_dof = near("noise_dof", 50.0, 0.9, only_for="noise")
+    floors = np.maximum(noise_floors(matrix.informative), scales.least_noise)
+    floor = prior.fixed("noise_floor", floors, "row")
+    noise = prior("noise", NoiseLevel, typical_noise, noise_dof, floor, dims="row")
+    outlier_share = prior("outlier_share", pm.Beta, 1.0, 50.0)
     structure = a, b, on, rho, kappa, mu, alpha, beta
     dims = ("row", "column")
-    Plaid("y", *structure, noise, outlier_share, matrix.seen, observed=matrix.filled, dims=dims)
+    column_noise = prior.fixed("column_noise", column_levels(prior, matrix), "column")
+    of_noise = noise, column_noise, outlier_share
+    Plaid("y", *structure, *of_noise, matrix.seen, observed=matrix.filled, dims=dims)

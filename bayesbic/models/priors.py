@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import NDArray
 from pymc.distributions.distribution import Distribution
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import Variable, ancestors
@@ -66,6 +67,10 @@ class Priors:
                 f"the prior for {name} must be a distribution, or numbers of shape {shape}"
             ) from None
         return pt.constant(fixed.copy(), name=name)
+
+    def fixed(self, name: str, value: NDArray[np.float64], dims: str) -> Variable:
+        """Numbers that were estimated beforehand, unless the user has replaced them."""
+        return self(name, lambda *_, **__: pt.constant(value, name=name), dims=dims)
 
     def __contains__(self, name: str) -> bool:
         return name in self._replacements

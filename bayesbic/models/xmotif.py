@@ -26,6 +26,8 @@ def xmotif(
     k: int | None = None,
     *,
     min_columns: int | None = None,
+    as_is: bool = False,
+    keep_copies: bool = False,
     priors: Mapping[str, Any] | None = None,
 ) -> pm.Model:
     r"""Build a model of xMotifs: each member row stays in one state across the member columns.
@@ -48,6 +50,10 @@ def xmotif(
         The most motifs that may be found; 10 by default.
     min_columns : int, optional
         A layer with fewer columns is no motif. By default 4, or half of a narrower table.
+    as_is : bool
+        Fit what would be refused: a column that looks like no sample, or a value like a gap's code.
+    keep_copies : bool
+        Fit the rows and columns that repeat others too. By default they follow their originals.
     priors : dict, optional
         Replacements, by the variable's name. See `bayesbic.models.priors.Priors`.
 
@@ -60,7 +66,7 @@ def xmotif(
     Layers are exchangeable. Where a row is not a member, its `centre` and `looseness` follow
     their priors. The result's ``low`` and ``high`` give each range given membership.
     """
-    matrix, n_layers = as_matrix(data), layer_count(k, DEFAULT_LAYERS)
+    matrix, n_layers = as_matrix(data, as_is, keep_copies), layer_count(k, DEFAULT_LAYERS)
     n_rows, n_columns = matrix.seen.shape
     least = min(MIN_COLUMNS, max(n_columns // 2, 2)) if min_columns is None else min_columns
     require_count("min_columns", least, 2, n_columns)
@@ -108,5 +114,5 @@ def xmotif(
             dims=("row", "column"),
         )
     options = {"k": k, "min_columns": min_columns, "priors": prior.finish()}
-    attach_recipe(model, "xmotif", matrix.table, options, notes=matrix.notes)
+    attach_recipe(model, "xmotif", matrix.table, options | matrix.options, notes=matrix.notes)
     return model

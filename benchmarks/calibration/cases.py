@@ -34,14 +34,16 @@ class Case:
         return self.wrong_step or family(self.family).method("mcmc")[1]
 
 
-def biclusters(name: str, switched: bool = True, **options: Any) -> Callable[[], pm.Model]:
+def biclusters(
+    name: str, switched: bool = True, fixed: dict[str, Any] | None = None, **options: Any
+) -> Callable[[], pm.Model]:
     """An 8 x 6 matrix with a few gaps. Layers are on half the time, so that every move matters."""
 
     def build() -> pm.Model:
         table = np.random.default_rng(0).normal(size=(8, 6))
         table[[0, 3, 5], [1, 4, 4]] = np.nan
-        priors = {"on": Membership.dist(0.5, LAYERS)} if switched else None
-        return family(name).build(table, LAYERS, priors=priors, **options)
+        priors = {"on": Membership.dist(0.5, LAYERS)} if switched else {}
+        return family(name).build(table, LAYERS, priors=priors | (fixed or {}), **options)
 
     return build
 
@@ -64,14 +66,15 @@ class CountsTwice(LevelStep):
         return super()._dirichlet(role, 2 * counts)
 
 
+_UNEVEN = {"column_noise": [0.5, 0.8, 1, 1, 1.3, 2], "noise_floor": [0.01] * 5 + [0.6, 0.9, 0.9]}
 _POTTS = {"shares": "equal", "priors": {"beta": pm.HalfNormal.dist(0.7)}}
 _TEXTURES = np.kron(np.eye(2), [[0.3, -0.3], [-0.3, 0.3]])
 
 CASES = {
-    "plaid": Case("plaid", biclusters("plaid"), 20),
+    "plaid": Case("plaid", biclusters("plaid", fixed=_UNEVEN), 20),
     "bbc": Case("bbc", biclusters("bbc")),
     "penalized-plaid": Case("penalized-plaid", biclusters("penalized-plaid")),
-    "fabia": Case("fabia", biclusters("fabia")),
+    "fabia": Case("fabia", biclusters("fabia", fixed=_UNEVEN)),
     "fabia-laplace": Case("fabia", biclusters("fabia", False, prior="laplace")),
     "xmotif": Case("xmotif", biclusters("xmotif", min_columns=2), 30),
     "gibbs": Case("gibbs", biclusters("gibbs"), 5),

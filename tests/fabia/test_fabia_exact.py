@@ -12,6 +12,7 @@ from scipy.special import beta
 import bayesbic as bb
 from bayesbic.distributions.factors import SpikeSlab
 from bayesbic.distributions.membership import Membership
+from bayesbic.distributions.noise import FlooredVariance
 from bayesbic.fitting.predictive import replicate
 from bayesbic.inference.fabia.sampler import FabiaStep
 from bayesbic.kernels.fabia.noise import normals_to_gammas
@@ -20,7 +21,15 @@ from bayesbic.kernels.random import new_stream
 
 Y = np.array([[2.6, 0.3], [-1.9, np.nan], [0.4, -0.2]])
 STRENGTH, SPIKE, POSITIVE, VARIANCE = 2.0, 0.2, 0.7, 0.6
-FIXED = {"a": 0, "b": 0, "nu": np.inf, "variance": VARIANCE, "strength": STRENGTH} | {
+LEVELS = np.array([0.9, 1.4])
+FIXED = {
+    "column_noise": LEVELS,
+    "a": 0,
+    "b": 0,
+    "nu": np.inf,
+    "variance": VARIANCE,
+    "strength": STRENGTH,
+} | {
     f"{side}_{name}": value
     for side in ("row", "column")
     for name, value in (("spike", SPIKE), ("positive", POSITIVE))
@@ -43,7 +52,7 @@ def enumerate_memberships(unit, row_prior):
         seen = ~np.isnan(Y[i])
         u, total = unit[i] * z[..., seen], 0.0
         for weight, mean, sd in components(member, STRENGTH):
-            cov = VARIANCE * np.eye(seen.sum()) + sd**2 * u[..., None] * u[..., None, :]
+            cov = VARIANCE * np.diag(LEVELS[seen] ** 2) + sd**2 * u[..., None] * u[..., None, :]
             error = Y[i, seen] - mean * u
             square = np.einsum("...a,...ab,...b", error, np.linalg.inv(cov), error)
             total += weight * np.exp(-square / 2) / np.sqrt(np.linalg.det(2 * np.pi * cov))
@@ -58,7 +67,7 @@ def enumerate_memberships(unit, row_prior):
         count = sum(state[3:])
         column_prior = stats.betabinom.pmf(count, 2, 2, 4) / (2 if count == 1 else 1)
         mass.append(0.05 * integral * row_prior(np.array(state[:3])) * column_prior)
-    off = 0.95 * np.nanprod(stats.norm.pdf(Y, 0, np.sqrt(VARIANCE)))
+    off = 0.95 * np.nanprod(stats.norm.pdf(Y, 0, np.sqrt(VARIANCE) * LEVELS))
     return np.array([sum(mass), *(np.array(mass) @ states)]) / (sum(mass) + off)
 
 
@@ -93,7 +102,7 @@ def test_plain_pm_sample_matches_enumeration():
 def test_a_replaced_prior_matches_enumeration():
     chances = np.array([0.9, 0.2, 0.6])
     model = bb.models.fabia(Y, 1, priors=FIXED | {"rho": pm.Bernoulli.dist(chances)})
-    result = bb.fit(model, rng=0, chains=2, workers=1, draws=1000, keep=1000)
+    result = bb.fit(model, rng=0, chains=2, workers=1, draws=1400, keep=1400)
     exact = enumerate_memberships(unit_of(model), lambda m: stats.bernoulli.pmf(m, chances).prod())
     assert any("rho" in note for note in bb.summary(result)["notes"])
     assert_means_match(indicators(result["draws"]), exact, 0.04)
@@ -134,12 +143,14 @@ def test_sweeps_between_fresh_data_keep_the_prior(prior):
     data[0, 1] = np.nan
     priors = {
         "variance": pm.InverseGamma.dist(4, 4),
+        "column_noise": [0.6, 1.0, 1.7, 1.2],
         "a": pm.Normal.dist(0.3, 0.6),
         "b": pm.Normal.dist(-0.2, 0.5),
         "slopes": pm.Normal.dist(0, 0.4),
     }
     if prior == "spike-slab":
         priors |= {"strength": pm.LogNormal.dist(0.2, 0.4), "nu": pm.Gamma.dist(4, 0.8)}
+        priors["variance"] = FlooredVariance.dist(4, 4, [0.1, 1.0, 1.5])
         priors["on"] = lambda name, dims: Membership(name, 0.7, 2, dims=dims)
     model = bb.models.fabia(data, 2, prior, covariates=[1, 0, 2, 5], priors=priors)
     step = FabiaStep(model=model).spawn(rng, 0)
@@ -176,7 +187,13 @@ def test_the_evidence_for_a_member_is_an_integral_of_the_graphs_density():
 @pytest.mark.parametrize("prior", ["spike-slab", "laplace"])
 def test_the_monitored_likelihood_is_the_graphs(prior):
     data = bb.simulate("fabia", rng=0, shape=(30, 12), k=1, missing=0.1).data * 50 + 1000
-    model = bb.models.fabia(data, 2, prior, covariates=np.arange(12) % 3)
+    model = bb.models.fabia(
+        data,
+        2,
+        prior,
+        covariates=np.arange(12) % 3,
+        priors={"column_noise": np.linspace(0.5, 2, 12)},
+    )
     step = FabiaStep(model=model).spawn(np.random.default_rng(0), 0)
     step.advance()
     expected = step.wiring.log_density(step.observed)(step.current(True)).sum()

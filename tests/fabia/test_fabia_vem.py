@@ -14,7 +14,8 @@ LAPLACE = stats.laplace(scale=np.sqrt(0.5))
 
 def test_the_bound_matches_numerical_integration_and_lies_below_the_evidence():
     data = bb.simulate("fabia", rng=1, shape=(60, 24), k=2, effect=6, missing=0.05).data
-    model = bb.models.fabia(data, 2, "laplace")
+    levels = np.linspace(0.7, 1.4, 24)
+    model = bb.models.fabia(data, 2, "laplace", priors={"column_noise": levels, "noise_floor": 0.9})
     em = VariationalEM(model, np.random.default_rng(0))
     em.start()
     bound = [em.iterate()["bound"] for _ in range(30)][-1]
@@ -31,7 +32,8 @@ def test_the_bound_matches_numerical_integration_and_lies_below_the_evidence():
         root = np.linalg.cholesky(covariance)
         z, area = mean + offsets @ root.T, np.linalg.det(root) * (axis[1] - axis[0]) ** 2
         centre = point["a"] + point["b"][j] + em.layout.unit * (z @ point["loadings"])
-        fit = np.nansum(stats.norm.logpdf(y[:, j], centre, np.sqrt(point["variance"])), axis=1)
+        noise = np.sqrt(point["variance"]) * levels[j]
+        fit = np.nansum(stats.norm.logpdf(y[:, j], centre, noise), axis=1)
         evidence += np.log(area * np.exp(fit + LAPLACE.logpdf(z).sum(axis=1)).sum())
         width = np.sqrt(mean**2 + covariance.diagonal())
         below = LAPLACE.logpdf((z**2 / width + width) / 2).sum(axis=1)

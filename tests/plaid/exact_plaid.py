@@ -8,6 +8,7 @@ from scipy import special, stats
 
 Y = np.array([[2.4, 1.9, 0.1], [1.5, np.nan, -0.6], [-0.3, 0.4, 0.2]])
 NOISE = np.array([0.7, 0.9, 0.6])
+COLUMN_NOISE = np.array([1.3, 0.7, 1.0])
 SPREADS = {"a_spread": 0.4, "b_spread": 0.3, "alpha_spread": 0.5, "beta_spread": 0.35}
 
 
@@ -15,6 +16,7 @@ def fixed_priors(pm):
     """Everything held but the switches, the memberships, their shares and the effects."""
     return {
         "noise": NOISE,
+        "column_noise": COLUMN_NOISE,
         "outlier_share": 0.0,
         "on": pm.Bernoulli.dist(0.6),
         "a": pm.Normal.dist(0.1, SPREADS["a_spread"]),
@@ -28,7 +30,7 @@ def log_likelihood(rows, columns, mu_grid, mu_log_weights, y=Y):
     """Of layers x items memberships; one layer's mean is summed over a grid, others are N(0, 1)."""
     n, m = y.shape
     same_row, same_column = np.kron(np.eye(n), np.ones((m, m))), np.kron(np.ones((n, n)), np.eye(m))
-    covariance = np.diag(np.repeat(NOISE[:n] ** 2, m))
+    covariance = np.diag(np.outer(NOISE[:n], COLUMN_NOISE[:m]).ravel() ** 2)
     covariance += SPREADS["a_spread"] ** 2 * same_row + SPREADS["b_spread"] ** 2 * same_column
     within = SPREADS["alpha_spread"] ** 2 * same_row + SPREADS["beta_spread"] ** 2 * same_column
     cells = [np.outer(r, c).ravel() for r, c in zip(rows, columns, strict=True)]

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from exact_plaid import (
+    COLUMN_NOISE,
     Y,
     assert_matches,
     fixed_priors,
@@ -132,7 +133,7 @@ def test_the_repelling_density_is_that_of_its_definition():
 @pytest.mark.parametrize("name", ["bbc", "penalized_plaid"])
 def test_two_layers_that_avoid_overlap_match_enumeration(name):
     y = np.array([[3.4, 1.9], [1.5, np.nan]])
-    priors = PRIORS | {"noise": [0.7, 0.9], "column_share": 0.4}
+    priors = PRIORS | {"noise": [0.7, 0.9], "column_noise": COLUMN_NOISE[:2], "column_share": 0.4}
     options = {"overlap": "columns"} if name == "bbc" else {}
     draws = sample(getattr(bb.models, name)(y, 2, priors=priors, **options), 3500)
 

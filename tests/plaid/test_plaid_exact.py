@@ -2,7 +2,9 @@ import itertools
 
 import numpy as np
 import pymc as pm
+import pytest
 from exact_plaid import (
+    COLUMN_NOISE,
     Y,
     assert_matches,
     fixed_priors,
@@ -73,6 +75,7 @@ def test_a_potential_on_the_memberships_is_not_ignored():
 def test_two_overlapping_layers_match_enumeration():
     y = Y[:2, :2] + np.array([[1.0, 0.0], [0.0, 0.0]])
     priors = fixed_priors(pm) | {"mu": pm.Normal.dist(0, 1), "on": 1, "noise": [0.7, 0.9]}
+    priors["column_noise"] = COLUMN_NOISE[:2]
     draws = sample(bb.models.plaid(y, 2, priors=priors), 4000)["draws"]
     states = np.array(list(itertools.product([0, 1], repeat=8))).reshape(-1, 2, 2, 2)
     mu = grid_prior(stats.norm.logpdf)
@@ -85,13 +88,29 @@ def test_two_overlapping_layers_match_enumeration():
     assert_matches(drawn, special.softmax(log_posterior) @ depth, 0.015)
 
 
-def test_sweeps_between_fresh_data_keep_every_variable_at_its_prior():
+def test_a_learned_column_noise_is_delegated_and_matches_a_grid():
+    held = {"on": 0, "a": 0, "b": 0, "mu": 1, "alpha": 0, "beta": 0, "rho": 0, "kappa": 0}
+    priors = held | {"outlier_share": 0, "noise_floor": 0.8, "typical_noise": 0.5, "noise_dof": 4}
+    model = bb.models.plaid(Y, 1, priors=priors | {"column_noise": pm.LogNormal.dist(0, 0.5)})
+    draws = sample(model, 800)["draws"]
+    tau, sigma = np.exp(np.linspace(-2, 2, 25)), np.linspace(0.8, 8, 145)[:-1] + 0.025
+    of_sigma = stats.invgamma(2, scale=2 * (0.5**2 + 0.8**2)).pdf(sigma**2) * sigma
+    cells = np.nan_to_num(stats.norm.pdf(Y[..., None, None], 0, np.outer(tau, sigma)), nan=1)
+    rows = np.einsum("ias,ibs,ics,s->iabc", *cells.swapaxes(0, 1), of_sigma).prod(axis=0)
+    mass = np.einsum("abc,a,b,c->abc", rows, *[stats.norm.pdf(np.log(tau), 0, 0.5)] * 3)
+    exact = [np.log(tau) @ np.einsum(f"abc->{axis}", mass) / mass.sum() for axis in "abc"]
+    assert_matches(np.log(draws["column_noise"].to_numpy()), exact, 0.02)
+
+
+@pytest.mark.parametrize("floors", [[0.05, 0.05, 1.2], [0.9, 1.2, 0.9]])
+def test_sweeps_between_fresh_data_keep_every_variable_at_its_prior(floors):
     """Geweke's test. It covers the noise, the outliers and the scales, which cannot be listed."""
     rng = np.random.default_rng(0)
     priors = {"outlier_share": pm.Beta.dist(2, 8), "on": pm.Bernoulli.dist(0.5)}
     priors |= {name: pm.LogNormal.dist(-0.7, 0.4) for name in ("a_spread", "b_spread")}
     priors |= {"mu": Height.dist(0.5), "typical_noise": pm.LogNormal.dist(0, 0.3)}
     priors |= {"noise_dof": pm.LogNormal.dist(2, 0.5)}
+    priors |= {"noise_floor": floors, "column_noise": COLUMN_NOISE}
     model = bb.models.plaid(Y, 2, priors=priors)
     step = PlaidStep(model=model).spawn(rng, 0)
     step.advance()

@@ -5,19 +5,21 @@ from scipy import integrate, stats
 
 import bayesbic as bb
 from bayesbic.distributions.height import Height
-from bayesbic.distributions.noise import NoiseLevel
+from bayesbic.distributions.noise import FlooredVariance, NoiseLevel
 from bayesbic.inference.plaid.sampler import PlaidStep
 from bayesbic.inference.wiring import interpret
 from bayesbic.kernels.plaid.likelihood import log_likelihood
 
 DATA = bb.simulate("plaid", rng=0, shape=(30, 12), k=1, missing=0.1, outliers=0.03).data
-
+UNEQUAL = {"column_noise": np.linspace(0.5, 2, 12)}
 QUICK = {"random_seed": 0, "compile_kwargs": {"mode": "FAST_COMPILE"}}
 
 
 @pytest.fixture(scope="module")
 def step():
-    step = PlaidStep(model=bb.models.plaid(DATA, 2)).spawn(np.random.default_rng(0), 0)
+    step = PlaidStep(model=bb.models.plaid(DATA, 2, priors=UNEQUAL)).spawn(
+        np.random.default_rng(0), 0
+    )
     for _ in range(20):
         step.advance()
     return step
@@ -32,7 +34,7 @@ def test_the_kept_residual_gives_the_graphs_own_likelihood(step):
 @pytest.mark.parametrize(("side", "name"), [(0, "rho"), (1, "kappa")])
 def test_a_memberships_odds_are_a_difference_of_the_graphs_log_densities(side, name):
     held = {"outlier_share": 0.0, "a": 0.3, "b": -0.1, "alpha": 0.2, "beta": -0.4, "on": 1}
-    model = bb.models.plaid(DATA, 2, priors=held)
+    model = bb.models.plaid(DATA, 2, priors=held | UNEQUAL)
     step = PlaidStep(model=model).spawn(np.random.default_rng(0), 0)
     step.advance()
     values, density = step.current(True), step.wiring.log_density(step.observed)
@@ -44,10 +46,16 @@ def test_a_memberships_odds_are_a_difference_of_the_graphs_log_densities(side, n
 
 
 @pytest.mark.parametrize(
-    ("variable", "low"), [(Height.dist(1.3), -20), (NoiseLevel.dist(1.3, 5), 0)]
+    ("variable", "low"),
+    [
+        (Height.dist(1.3), -20),
+        (NoiseLevel.dist(1.3, 5), 0),
+        (NoiseLevel.dist(0.6, 5, 1.5), 1.5),
+        (FlooredVariance.dist(6, 5, 1.0), 1),
+    ],
 )
 def test_our_priors_draw_from_their_own_densities(variable, low):
-    grid = np.linspace(low, 40, 20_001)[1:]
+    grid = np.linspace(low + 1e-9, 40, 20_000)
     cdf = integrate.cumulative_trapezoid(np.exp(interpret([], pm.logp(variable, grid))()), grid)
     draws = pm.draw(variable, 2000, random_seed=0, mode="FAST_COMPILE")
     assert cdf[-1] == pytest.approx(1, abs=1e-4)

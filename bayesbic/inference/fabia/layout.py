@@ -11,11 +11,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pymc as pm
 
+from bayesbic.distributions.noise import FlooredVariance
 from bayesbic.errors import InputError
+from bayesbic.inference.bicluster_criteria import count_column_levels
 from bayesbic.inference.fabia.pilot import Pilot, row_medians, run_pilot
 from bayesbic.inference.wiring import Term, Values
 from bayesbic.kernels.fabia.quadratic import Floats, Ints
+
+VARIANCE_PRIORS = (FlooredVariance, pm.InverseGamma)  # those with an exact update
 
 
 class Terms(NamedTuple):
@@ -30,6 +35,7 @@ class Terms(NamedTuple):
     slopes: Term
     covariates: Term
     variance: Term
+    column_noise: Term
     nu: Term
     seen: Term
 
@@ -90,11 +96,22 @@ class Layout:
     def count_parameters(self, factors: int) -> int:
         """The likelihood's, with this many factors: their values, the baselines and the noise."""
         n, m = self.seen.shape
-        return (factors + 1) * (n + m - 1) + n * len(self.design) + (not self.terms.nu.is_constant)
+        of_noise = count_column_levels(self.terms.column_noise) + (not self.terms.nu.is_constant)
+        return (factors + 1) * (n + m - 1) + n * len(self.design) + of_noise
+
+    def variance_prior(self, values: Values) -> Floats:
+        """The shape, scale and floor of one of `VARIANCE_PRIORS`, in each row's own unit."""
+        prior = np.zeros((3, len(self.unit)))
+        for line, parameter in zip(prior, self.terms.variance.parameters, strict=False):
+            line[:] = parameter(values)
+        prior[1:] /= self.unit**2
+        return prior
 
     def pilot(self) -> Pilot:
         """The robust low-rank fit from which starts are made."""
-        return run_pilot(self.raw, self.seen, self.design, self.k)
+        term = self.terms.column_noise
+        levels = term({}) if term.is_constant else np.ones(self.seen.shape[1])
+        return run_pilot(self.raw, self.seen, self.design, self.k, levels)
 
     def baselines(self, pilot: Pilot, loadings: Floats, scores: Floats) -> tuple[Floats, Floats]:
         """The rows' and the columns' own terms that best complete these factors."""

@@ -22,18 +22,19 @@ class Noise:
     def __init__(self, layout: Layout, owns_variance: bool, owns_nu: bool) -> None:
         self.layout = layout
         self.owns_variance, self.owns_nu = owns_variance, owns_nu
-        self.counts = layout.seen.sum(axis=1)
+        self.counts, self.column_counts = layout.seen.sum(axis=1), layout.seen.sum(axis=0)
         self.variance, self.nu = np.ones(len(self.counts)), 20.0
-        self.variance_prior = np.full((2, len(self.counts)), np.nan)
+        self.variance_prior = np.full((3, len(self.counts)), np.nan)
         self.residual, self.precision, self.weighted = np.zeros((3, *layout.data.shape))
         self.log_likelihood = 0.0
 
     def absorb(self, values: Values, everything: bool) -> None:
         """Read the priors and what is not owned; with `everything`, what is owned too."""
         terms, square = self.layout.terms, self.layout.unit**2
+        self.column_precision = terms.column_noise(values) ** -2.0
+        self._of_columns = 0.5 * float(self.column_counts @ np.log(self.column_precision))
         if self.owns_variance:
-            shape, scale = (parameter(values) for parameter in terms.variance.parameters)
-            self.variance_prior[0], self.variance_prior[1] = shape, scale / square
+            self.variance_prior = self.layout.variance_prior(values)
         if self.owns_nu:
             self.nu_prior = [float(parameter(values)) for parameter in terms.nu.parameters]
         if everything or not self.owns_variance:
@@ -67,6 +68,7 @@ class Noise:
             self.nu,
             self.variance_prior,
             self.variance,
+            self.column_precision,
             self.precision,
             self.weighted,
         )
@@ -74,7 +76,7 @@ class Noise:
     def draw_tails(self, rng: np.random.Generator) -> None:
         """Metropolis steps for ν, with the weights integrated out. Draw those next.
 
-        Heavier tails trade against smaller variances, so all of those move along with it.
+        Heavier tails trade against smaller variances, so each moves along, keeping above its floor.
         """
         for _ in range(2 if self.owns_nu else 0):
             stride = min(5 * 10 ** (0.7 * rng.random()) / math.sqrt(self.counts.sum()), 1.0)
@@ -86,33 +88,38 @@ class Noise:
             log_ratio += (shape + 1) * math.log(nu / self.nu) - (nu - self.nu) / scale
             if self.owns_variance:
                 shrink = ((1 + inverse) / (1 + 1 / self.nu)) ** 2
-                variance = variance / shrink
-                log_ratio += self.variance_prior[0].sum() * math.log(shrink)
-                log_ratio -= (shrink - 1) * (self.variance_prior[1] / self.variance).sum()
+                shapes, scales, floors = self.variance_prior
+                variance = floors + (variance - floors) / shrink
+                log_ratio -= (shapes + 1) @ np.log(variance / self.variance)
+                log_ratio -= scales @ (1 / variance - 1 / self.variance)
+                log_ratio -= len(variance) * math.log(shrink)
             proposed = self._log_likelihood(self.residual, nu, variance)
             if -rng.exponential() < log_ratio + proposed - self.log_likelihood:
                 self.nu, self.variance, self.log_likelihood = nu, variance, proposed
 
     def best_fit(self, residual: Floats) -> float:
         """The log density of a residual, at about the variances that suit it best."""
-        variance, (shape, scale), squares = self.variance, self.variance_prior, residual**2
+        variance, (shape, scale, floor) = self.variance, self.variance_prior
+        squares = residual**2 * self.column_precision
         if not self.owns_variance:
             return self._log_likelihood(residual, self.nu, variance)
         for _ in range(3):
             weighted = (1 + 1 / self.nu) * squares / (1 + squares / (self.nu * variance[:, None]))
             variance = (2 * scale + weighted.sum(axis=1)) / (2 * shape + self.counts)
+            variance = np.maximum(variance, floor)
         log_prior = -(shape * np.log(variance) + scale / variance).sum()
         return self._log_likelihood(residual, self.nu, variance) + log_prior
 
     def predictive_variance(self) -> Floats:
-        """Each row's, in the data's units. Tails too heavy to have one count as ν = 2.5."""
+        """Each row's, in a typical column. Tails too heavy to have one count as ν = 2.5."""
         return self.variance * self.layout.unit**2 / (1 - 2 / max(self.nu, 2.5))
 
     def _log_likelihood(self, residual: Floats, nu: float, variance: Floats) -> float:
         scales = -0.5 * float(self.counts @ np.log(math.pi * variance * self.layout.unit**2))
+        scales += self._of_columns
         if math.isinf(nu):
-            squares = np.einsum("ij,ij->i", residual, residual) @ (1 / variance)
+            squares = (1 / variance) @ residual**2 @ self.column_precision
             return scales - 0.5 * (self.counts.sum() * math.log(2) + squares)
         each = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - 0.5 * math.log(nu)
-        penalty = tail_penalty(residual, variance, nu)
+        penalty = tail_penalty(residual, variance, self.column_precision, nu)
         return scales + self.counts.sum() * each - (nu + 1) / 2 * penalty

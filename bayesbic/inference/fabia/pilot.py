@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesbic.inference.scales import medians
+from bayesbic.inference.spectrum import count_above_noise, principal_directions
 from bayesbic.kernels.fabia.quadratic import Floats
 
 CLIP = 4.0  # residuals beyond this many standard deviations count as that many
@@ -19,11 +20,14 @@ class Pilot:
 
     unit: Floats  # each row's noise level, in the data's units
     filled: Floats  # the data, with outliers pulled in and gaps filled
-    cleaned: Floats  # in those units, less baselines and covariates
+    column_noise: Floats
+    cleaned: Floats  # in units of each cell's noise, less baselines and covariates
     directions: Floats  # column by component: those above the noise, strongest first
 
 
-def run_pilot(values: Floats, seen: NDArray[np.bool_], design: Floats, k: int) -> Pilot:
+def run_pilot(
+    values: Floats, seen: NDArray[np.bool_], design: Floats, k: int, column_noise: Floats
+) -> Pilot:
     """Alternate a truncated SVD with clipping its residuals and rescaling the rows.
 
     ``design`` holds the known column patterns (the constant and any covariates), one a row.
@@ -31,10 +35,10 @@ def run_pilot(values: Floats, seen: NDArray[np.bool_], design: Floats, k: int) -
     n, m = values.shape
     counts = seen.sum(axis=1)
     origin = row_medians(values, seen)[:, None]
-    centred = np.where(seen, values - origin, 0.0)
+    centred = np.where(seen, values - origin, 0.0) / column_noise
     unit = _spreads(centred, seen)
     spread, varies = unit, centred.any(axis=1)
-    known = np.linalg.qr(design.T)[0]
+    known = np.linalg.qr((design / column_noise).T)[0]
     fitted = np.zeros((n, m))
     free = max(n - 1, 1), max(m - len(design), 1)
     coverage = seen[seen.any(axis=1)].mean()  # the variance of unit noise, with zeros in its gaps
@@ -48,10 +52,10 @@ def run_pilot(values: Floats, seen: NDArray[np.bool_], design: Floats, k: int) -
         level = 1 / unit / np.linalg.norm(1 / unit)
         cleaned = scaled - (scaled @ known) @ known.T
         cleaned -= np.outer(level, level @ cleaned)
-        energies, directions = _principal_directions(cleaned)
+        energies, directions = principal_directions(cleaned)
         previous, rank = (
             rank,
-            min(_count_above_noise(energies, *free, coverage), most),
+            min(count_above_noise(energies, *free, coverage), most),
         )
         weights = cleaned @ directions[:, :rank]
         residual = cleaned - weights @ directions[:, :rank].T
@@ -69,21 +73,8 @@ def run_pilot(values: Floats, seen: NDArray[np.bool_], design: Floats, k: int) -
         used, unit = unit, unit * change
         if rank == previous and np.abs(np.log(change)).mean() < 0.02:
             break
-    filled = scaled * used[:, None] + origin
-    return Pilot(unit, filled, cleaned / change[:, None], directions[:, :rank])
-
-
-def _count_above_noise(energies: Floats, n: int, m: int, least: float) -> int:
-    """How many squared singular values noise would hardly ever reach.
-
-    The noise's variance comes from their median, by Marchenko–Pastur, unless that is below
-    `least`. The edge has a margin of five Tracy–Widom widths.
-    """
-    short, long = sorted((n, m))
-    variance = max(np.median(energies[:short]) / (long - short / 3), least)
-    width = np.sqrt(n) + np.sqrt(m)
-    edge = 1.02 * width**2 + 5 * width * (n**-0.5 + m**-0.5) ** (1 / 3)
-    return int((energies > variance * edge).sum())
+    filled = scaled * used[:, None] * column_noise + origin
+    return Pilot(unit, filled, column_noise, cleaned / change[:, None], directions[:, :rank])
 
 
 def _spreads(centred: Floats, seen: NDArray[np.bool_]) -> Floats:
@@ -99,13 +90,3 @@ def row_medians(values: Floats, seen: NDArray[np.bool_]) -> Floats:
     """The median of each row's seen cells. An empty row takes the other rows' median."""
     middle, filled = medians(np.where(seen, values, np.nan), 1), seen.any(axis=1)
     return np.where(filled, middle, np.median(middle[filled]))
-
-
-def _principal_directions(matrix: Floats) -> tuple[Floats, Floats]:
-    """Squared singular values and right singular vectors, from the smaller cross-product."""
-    tall = matrix.shape[0] >= matrix.shape[1]
-    energies, vectors = np.linalg.eigh(matrix.T @ matrix if tall else matrix @ matrix.T)
-    energies, vectors = energies[::-1], vectors[:, ::-1]
-    if not tall:
-        vectors = matrix.T @ vectors / np.sqrt(np.maximum(energies, 1e-12))
-    return energies, vectors

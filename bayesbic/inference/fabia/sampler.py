@@ -11,7 +11,7 @@ from scipy.special import logit
 from bayesbic.distributions.factors import Factorised, SpikeSlab
 from bayesbic.distributions.membership import Membership
 from bayesbic.inference.biclusters import BiclusterSampler
-from bayesbic.inference.fabia.layout import Layout, Linear
+from bayesbic.inference.fabia.layout import VARIANCE_PRIORS, Layout, Linear
 from bayesbic.inference.fabia.noise import Noise
 from bayesbic.inference.fabia.on_graph import GraphSide
 from bayesbic.inference.fabia.reading import (
@@ -50,7 +50,7 @@ class FabiaStep(BiclusterSampler):
             self._side(terms.loadings, layout.row_parts),
             self._side(terms.scores, layout.column_parts),
         )
-        self.owns_variance = self.own(terms.variance, pm.InverseGamma, y)
+        self.owns_variance = any(self.own(terms.variance, kind, y) for kind in VARIANCE_PRIORS)
         self.owns_nu = self.own(terms.nu, pm.Gamma, y)
         self.owns_on = isinstance(self.sides[0], SlabSide) and self.own(terms.on, Membership, y)
         self.searches = self.owns_on and isinstance(self.sides[1], SlabSide)
@@ -156,7 +156,7 @@ class FabiaStep(BiclusterSampler):
         state, layout, (rows, columns) = self.state, self.layout, self.gaps
         fitted = state.rows.values[state.active].T @ state.columns.values[state.active]
         mean = layout.origin[rows] + layout.unit[rows] * fitted[rows, columns]
-        return mean, state.noise.predictive_variance()[rows]
+        return mean, state.noise.predictive_variance()[rows] / state.noise.column_precision[columns]
 
     def score(self) -> float:
         # By likelihood alone, the best chain would always be the one with a layer too many.

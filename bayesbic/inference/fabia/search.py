@@ -78,12 +78,13 @@ def _place(state: State, layers: Ints, loadings: Floats, scores: Floats) -> None
 def _add_patterns(state: State, smoothed: bool) -> None:
     free = np.flatnonzero(~state.on)[:_TRIED_AT_ONCE]
     noise = np.sqrt(state.noise.variance)
-    guide = residual = (state.noise.residual / noise[:, None]).clip(-5, 5)
+    levels = state.noise.column_precision**-0.5
+    guide = residual = (state.noise.residual / noise[:, None] / levels).clip(-5, 5)
     for axis, side in enumerate(state.sides):
         if smoothed and isinstance(side, GraphSide):
             guide = side.graph.smooth(guide, axis).astype(float)
     loadings, scores = sparse_patterns(residual, guide, len(free))
-    _place(state, free[: len(scores)], loadings * noise, scores)
+    _place(state, free[: len(scores)], loadings * noise, scores * levels)
 
 
 def _prune(state: State) -> None:

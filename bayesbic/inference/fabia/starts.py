@@ -25,7 +25,7 @@ def independent_components(
     # The longer side shows its departure from normality the better.
     turn = _fast_ica(basis if tall else directions, rng)
     loadings = (basis @ turn if tall else basis @ triangle @ turn).T
-    scores = (turn.T @ triangle if tall else turn.T) @ directions.T
+    scores = (turn.T @ triangle if tall else turn.T) @ directions.T * pilot.column_noise
     # The pilot measures from means; a sparse factor is zero at its median.
     loadings *= pilot.unit / layout.unit
     shift = np.median(loadings * layout.unit, axis=1, keepdims=True)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 import pymc as pm
-from scipy import stats
+from scipy import special, stats
 
 from bayesbic.distributions.factors import Factorised
 from bayesbic.errors import InputError
 from bayesbic.inference.bicluster_criteria import bicluster_criteria
-from bayesbic.inference.fabia.layout import Layout
+from bayesbic.inference.fabia.layout import VARIANCE_PRIORS, Layout
 from bayesbic.inference.fabia.reading import (
     GRADED,
     above_thresholds,
@@ -62,7 +62,12 @@ class VariationalEM(Optimiser):
                 "prior='laplace', or use method='mcmc'"
             )
         parts = (*self.layout.row_parts, *self.layout.column_parts)
-        expected = [(term, pm.Laplace) for term in factors] + [(terms.variance, pm.InverseGamma)]
+        expected = [(term, pm.Laplace) for term in factors]
+        expected += [
+            (terms.variance, next(filter(terms.variance.follows, VARIANCE_PRIORS), pm.InverseGamma))
+        ]
+        if not terms.column_noise.is_constant:
+            raise InputError("vem needs column_noise to be fixed numbers; use method='mcmc'")
         for term, family in (*expected, *((part.term, pm.Normal) for part in parts)):
             if not (term.is_constant or self._is_plain(term, family)):
                 raise InputError(
@@ -100,8 +105,11 @@ class VariationalEM(Optimiser):
         self.loading_scale, self.score_scale = (
             term.parameters[1]({}).item() for term in (terms.loadings, terms.scores)
         )
-        self.mask, self.counts = layout.seen.astype(float), layout.seen.sum(axis=1)
-        self.squares = np.einsum("ij,ij->i", layout.data, layout.data)
+        self.column_noise = terms.column_noise({})
+        self.weights, self.counts = layout.seen / self.column_noise**2, layout.seen.sum(axis=1)
+        self.weighted = self.weights * layout.data
+        self.squares = np.einsum("ij,ij->i", self.weighted, layout.data)
+        self.of_columns = layout.seen.sum(axis=0) @ np.log(self.column_noise)
         self.variance = np.ones(len(self.counts))
         if terms.variance.is_constant:
             self.variance = terms.variance({}) / layout.unit**2
@@ -149,10 +157,10 @@ class VariationalEM(Optimiser):
     def _update_columns(self) -> None:
         """The E step, and the columns' baselines."""
         used, rows = self.used, self.rows[self.active]
-        packed = pair_products(rows / np.sqrt(self.variance)) @ self.mask
-        cross = (rows / self.variance) @ self.layout.data
+        packed = pair_products(rows / np.sqrt(self.variance)) @ self.weights
+        cross = (rows / self.variance) @ self.weighted
         lower = np.tril_indices(len(rows))
-        gram = np.empty((len(self.mask.T), len(rows), len(rows)))
+        gram = np.empty((len(self.weights.T), len(rows), len(rows)))
         gram[:, lower[0], lower[1]] = gram[:, lower[1], lower[0]] = packed.T
         pull = cross.T - np.einsum("jab,bj->ja", gram[:, :, used:], self.columns[self.layout.known])
         for _ in range(2):
@@ -171,7 +179,7 @@ class VariationalEM(Optimiser):
         layout, columns = self.layout, self.columns[self.active]
         moments, lower = pair_products(columns), np.tril_indices(self.used)
         moments[: len(lower[0])] += self.covariance[:, lower[0], lower[1]].T
-        gram, cross = moments @ self.mask.T, columns @ layout.data.T
+        gram, cross = moments @ self.weights.T, columns @ self.weighted.T
         pull = np.empty(len(self.variance))
         for place, term in [*enumerate(self.active)] * 2:
             weight = isolate(gram, cross, self.rows, self.active, place, pull)
@@ -188,8 +196,8 @@ class VariationalEM(Optimiser):
             self.squares - 2 * (rows * cross).sum(axis=0) + twice @ (pair_products(rows) * gram)
         )
         if not layout.terms.variance.is_constant:
-            shape, scale = (parameter({}) for parameter in layout.terms.variance.parameters)
-            self.variance = (errors / 2 + scale / layout.unit**2) / (self.counts / 2 + shape + 1)
+            shape, scale, floor = layout.variance_prior({})
+            self.variance = np.maximum((errors / 2 + scale) / (self.counts / 2 + shape + 1), floor)
         return errors
 
     def _bound(self, errors: Floats) -> float:
@@ -197,6 +205,7 @@ class VariationalEM(Optimiser):
         layout, (m, used, _) = self.layout, self.covariance.shape
         variance = self.variance * layout.unit**2
         total = -0.5 * (self.counts @ np.log(2 * np.pi * variance) + (errors / self.variance).sum())
+        total -= self.of_columns
         total += 0.5 * (
             np.linalg.slogdet(self.covariance)[1].sum() + m * used * np.log(2 * np.pi * np.e)
         )
@@ -211,8 +220,9 @@ class VariationalEM(Optimiser):
                 mean, sd = (parameter({}) for parameter in part.term.parameters)
                 total += stats.norm.logpdf(estimate[part.term.name], mean, sd).sum()
         if not layout.terms.variance.is_constant:
-            shape, scale = (parameter({}) for parameter in layout.terms.variance.parameters)
-            total += stats.invgamma.logpdf(variance, shape, scale=scale).sum()
+            shape, scale, floor = layout.variance_prior({})
+            total += stats.invgamma.logpdf(variance, shape, scale=scale * layout.unit**2).sum()
+            total -= np.log(special.gammainc(shape, scale / np.maximum(floor, 1e-100))).sum()
         return float(total)
 
     def estimate(self) -> Values:
@@ -249,6 +259,7 @@ class VariationalEM(Optimiser):
         """Their spread allows for the noise and the scores, but not for the point estimates."""
         layout, lower = self.layout, np.tril_indices(self.used)
         spread = self.covariance[:, lower[0], lower[1]] * (2.0 - np.equal(*lower))
-        variance = self.variance[:, None] + (spread @ pair_products(self.rows[: self.used])).T
+        variance = np.outer(self.variance, self.column_noise**2)
+        variance += (spread @ pair_products(self.rows[: self.used])).T
         mean = layout.origin[:, None] + layout.unit[:, None] * (self.rows.T @ self.columns)
         return mean[~layout.seen], (layout.unit[:, None] * np.sqrt(variance))[~layout.seen]

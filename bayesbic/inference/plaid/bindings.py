@@ -133,7 +133,8 @@ class PlaidBindings:
     """Which of a plaid graph's variables the kernels update, and the way in and out for each."""
 
     def __init__(self, own: Own, y: Term) -> None:
-        a, b, self.on, rho, kappa, self.mu, alpha, beta, self.noise, outliers, _ = y.parameters
+        a, b, self.on, rho, kappa, self.mu, alpha, beta, *of_noise, _ = y.parameters
+        self.noise, self.column_noise, outliers = of_noise
         self.n_layers = n_layers = int(self.on.shape[0])
         repelling = _own_repelling(own, y, self.on, rho, kappa)
         readers = [repelling] if repelling else []
@@ -148,13 +149,15 @@ class PlaidBindings:
         self.owns_on = any(own(self.on, kind, y, *readers) for kind in (Membership, pm.Bernoulli))
         self.mu_avoids_zero = own(self.mu, Height, y)
         self.owns_mu = self.mu_avoids_zero or own(self.mu, pm.Normal, y)
+        hyperparameters = self.noise.parameters if self.noise.follows(NoiseLevel) else []
+        levels = hyperparameters[:2]
+        self.floor = next((term for term in hyperparameters[2:] if term.is_constant), None)
         self.owns_noise = (
-            self.noise.follows(NoiseLevel)
-            and all(parameter.shape == () for parameter in self.noise.parameters)
+            self.floor is not None
+            and all(parameter.shape == () for parameter in levels)
             and own(self.noise, NoiseLevel, y)
         )
-        levels = self.noise.parameters if self.owns_noise else []
-        self.noise_levels = [Scale(own, term, self.noise, ()) for term in levels]
+        self.noise_levels = [Scale(own, term, self.noise, ()) for term in levels if self.owns_noise]
         self.outliers = Share(own, outliers, y, ())
 
     def write_priors(self, state: PlaidState, values: Values, restart: bool) -> None:
@@ -179,6 +182,9 @@ class PlaidBindings:
             scale.write(values, noise.level[at : at + 1], noise.level_prior[at], restart)
         if not self.owns_noise:
             state.rows.precision[:] = self.noise(values) ** -2.0
+        if self.floor is not None:
+            state.set_floors(self.floor({}))
+        state.columns.precision[:] = self.column_noise(values) ** -2.0
         self.outliers.write(values, noise.outlier_share, noise.outlier_prior, restart)
 
     def write(self, state: PlaidState, values: Values) -> None:

@@ -68,6 +68,8 @@ class Layers(Optimiser):
         if not plain or not all(term.is_free or term.is_constant for term in terms):
             raise InputError("the layers method would ignore this model's graph or edits; use mcmc")
         self.bindings = PlaidBindings(lambda *_: False, self.observed)
+        if not self.bindings.column_noise.is_constant:
+            raise InputError("the layers method needs column_noise to be fixed numbers; use mcmc")
         self.max_iterations = _TIDYINGS * (self.bindings.n_layers + 1)
         self._bar = _FIRST_BAR
         self._tidyings = 0

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesbic.inference.bicluster_criteria import count_column_levels
 from bayesbic.inference.plaid.bindings import PlaidBindings
 from bayesbic.inference.plaid.state import PlaidState
 from bayesbic.kernels.plaid.noise import OUTLIER_VARIANCE
@@ -45,7 +46,7 @@ def predict_cells(
     layers = state.data[rows, columns] - state.columns.excess[rows, columns]
     inflation = 1 + state.noise.outlier_share[0] * (OUTLIER_VARIANCE - 1)
     mean = layers + state.rows.baseline[rows] + state.columns.baseline[columns]
-    return mean, inflation / state.rows.precision[rows]
+    return mean, inflation / (state.rows.precision[rows] * state.columns.precision[columns])
 
 
 def count_parameters(bindings: PlaidBindings, found: Memberships) -> int:
@@ -54,6 +55,7 @@ def count_parameters(bindings: PlaidBindings, found: Memberships) -> int:
     baselines = [b.baseline.term.shape[0] for b in bindings.sides if b.baseline.term.is_free]
     count = sum(baselines) - (len(baselines) == 2) + k * bindings.mu.is_free
     count += n * bindings.noise.is_free + bindings.outliers.term.is_free
+    count += count_column_levels(bindings.column_noise)
     for bound, members in zip(bindings.sides, found, strict=True):
         count += bound.effect.term.is_free * (int(members.sum()) - k)
     return count

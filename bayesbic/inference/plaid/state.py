@@ -14,8 +14,8 @@ from bayesbic.kernels.plaid.sums import total_up, weigh
 
 type Mask = NDArray[np.bool_]
 
-_SMALLEST_NOISE = 1e-4  # of the data's scale
 _CLIP = 3.0
+_LOW_FLOOR = 0.2  # of the noise
 _PER_LAYER = ("member", "probability", "effect", "share", "spread")
 
 
@@ -53,7 +53,9 @@ class PlaidState:
             outlier_share=np.array([0.01]),
             outlier_prior=np.zeros(4),
             rows_free=np.zeros(1, "i1"),
-            max_precision=float(_SMALLEST_NOISE * scales.signal) ** -2,
+            least_variance=np.full(len(data), scales.least_noise**2),
+            by_floor=np.arange(len(data)),
+            n_integrated=np.array([len(data)]),
             counts=seen.sum(axis=1, dtype=float),
             squares=np.zeros(len(data)),
         )
@@ -68,6 +70,14 @@ class PlaidState:
     def facing(self, side: int) -> tuple[Side, Side, Layers, Work]:
         """The kernels' first arguments, for the rows (0) or the columns (1)."""
         return self.sides[side], self.sides[1 - side], self.layers, self.works[side]
+
+    def set_floors(self, floors: Floats) -> None:
+        """Keep each row's noise above these levels."""
+        noise, floors = self.noise, np.maximum(floors, self.scales.least_noise)
+        noise.least_variance[:] = floors**2
+        noise.by_floor[:] = np.argsort(noise.least_variance, kind="stable")
+        is_low = floors.min() < _LOW_FLOOR * self.scales.noise
+        noise.n_integrated[0] = is_low * np.sum(noise.least_variance == noise.least_variance.min())
 
     def total_up(self, side: int) -> None:
         """Refresh one side's totals."""
@@ -86,9 +96,9 @@ class PlaidState:
     def effects_cost(self, k: int) -> float:
         """Roughly the log of how much the data narrow a layer's effects: their Occam factor."""
         rows, columns = self.members(k)
-        precisions = self.rows.precision[rows]
-        of_rows = np.log1p(len(columns) * precisions * self.rows.spread[k] ** 2).sum()
-        of_columns = len(columns) * np.log1p(precisions.sum() * self.columns.spread[k] ** 2)
+        own, other = self.rows.precision[rows], self.columns.precision[columns]
+        of_rows = np.log1p(other.sum() * own * self.rows.spread[k] ** 2).sum()
+        of_columns = np.log1p(own.sum() * other * self.columns.spread[k] ** 2).sum()
         return float(of_rows + of_columns) / 2
 
     def switch(self, k: int, on: bool) -> None:
@@ -163,9 +173,10 @@ class PlaidState:
         return residual
 
     def standardised(self) -> NDArray[np.float32]:
-        """The residual in units of each row's noise, clipped so that no outlier leads a search."""
+        """The residual in units of each cell's noise, clipped so that no outlier leads a search."""
         scaled = self.residual()
         scaled *= np.sqrt(self.rows.precision)[:, None]
+        scaled *= np.sqrt(self.columns.precision)
         return scaled.clip(-_CLIP, _CLIP, out=scaled).astype(np.float32)
 
 

@@ -73,9 +73,9 @@ def _spreads(values: Floats) -> Floats:
     # A few outliers can reach the outer quantiles, so twice the inner estimate is the most.
     spread = np.where(inner > 0, np.minimum(spread, inner), spread)
     varied = spread > 0
-    return np.where(
-        varied, spread, np.median(spread[varied]) if varied.any() else np.nanstd(values)
-    )
+    # Where baselines explain everything, any scale will do.
+    usual = np.median(spread[varied]) if varied.any() else np.nanstd(values) or 1.0
+    return np.where(varied, spread, usual)
 
 
 def _floors(values: Floats, spread: Floats) -> Floats:

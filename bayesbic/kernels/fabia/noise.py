@@ -1,10 +1,11 @@
-"""Student-t noise with a scale for each row, as a scale mixture of normals."""
+"""Student-t noise with a scale for each row and each column, as a scale mixture of normals."""
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesbic.kernels.cut_gamma import gamma_below
 from bayesbic.kernels.fabia.quadratic import Floats
 from bayesbic.kernels.jit import kernel
 from bayesbic.kernels.random import Stream, gamma, uniform
@@ -13,20 +14,20 @@ type Mask = NDArray[np.bool_]
 
 
 @kernel
-def tail_penalty(residual: Floats, variance: Floats, nu: float) -> float:
-    """Sum log(1 + r² / (ν σ²)) over the cells. Gaps must hold zero."""
+def tail_penalty(residual: Floats, variance: Floats, factors: Floats, nu: float) -> float:
+    """Sum log(1 + r² / (ν σ² τ²)) over the cells, with `factors` for 1 / τ². Gaps must be zero."""
     total = 0.0
     for i in range(len(residual)):
         row, shrink = residual[i], 1.0 / (nu * variance[i])
         for start in range(0, len(row), 32):
-            block, product = row[start : start + 32], 1.0
+            block, of_block, product = row[start : start + 32], factors[start : start + 32], 1.0
             for j in range(len(block)):
-                product *= 1.0 + block[j] * block[j] * shrink
+                product *= 1.0 + block[j] * block[j] * of_block[j] * shrink
             if product < 1e300:
                 total += math.log(product)
             else:
                 for j in range(len(block)):
-                    total += math.log1p(block[j] * block[j] * shrink)
+                    total += math.log1p(block[j] * block[j] * of_block[j] * shrink)
     return total
 
 
@@ -56,13 +57,15 @@ def draw_precisions(
     nu: float,
     prior: Floats,
     variance: Floats,
+    factors: Floats,
     precision: Floats,
     weighted: Floats,
 ) -> None:
     """Draw the cells' weights, then each row's variance; write the precisions and their data.
 
     ``precision`` arrives full of standard normals, which NumPy draws faster than a loop can.
-    ``prior`` holds each variance's inverse-gamma shape and scale. NaN leaves it as it is.
+    ``prior`` holds each variance's inverse-gamma shape, scale and floor; NaN leaves it as it is.
+    ``factors`` are the columns' relative precisions.
     """
     half = 0.5 * (nu + 1.0)
     for i in range(len(residual)):
@@ -71,14 +74,15 @@ def draw_precisions(
         if nu < math.inf:
             normals_to_gammas(stream, half, row)
         for j in range(len(row)):
-            square = errors[j] * errors[j]
+            square = errors[j] * errors[j] * factors[j]
             weight = 2.0 * row[j] / (nu + square * shrink) if nu < math.inf else 1.0
             row[j] = weight * is_seen[j]
             squares += row[j] * square
             count += is_seen[j]
         if not math.isnan(prior[0, i]):
-            variance[i] = (prior[1, i] + 0.5 * squares) / gamma(stream, prior[0, i] + 0.5 * count)
+            rate = prior[1, i] + 0.5 * squares
+            variance[i] = rate / gamma_below(stream, prior[0, i] + 0.5 * count, rate / prior[2, i])
         shrink = 1.0 / variance[i]
         for j in range(len(row)):
-            row[j] *= shrink
+            row[j] *= shrink * factors[j]
             weighted[i, j] = row[j] * data[i, j]

@@ -2,6 +2,7 @@
 
 import math
 
+from bayesbic.kernels.cut_gamma import log_mass_below
 from bayesbic.kernels.jit import kernel
 from bayesbic.kernels.plaid.state import Floats
 from bayesbic.kernels.random import Stream, beta, uniform
@@ -25,29 +26,42 @@ def _spread_likelihood(spread: float, precision: Floats, score: Floats) -> float
 
 
 @kernel
-def _noise_likelihood(level: float, dof: float, counts: Floats, squares: Floats) -> float:
-    """Of the noise's hyperparameters, with each row's own level integrated out."""
-    prior_squares = dof * level * level
-    total, count, constant = 0.0, -1.0, 0.0
+def _noise_likelihood(
+    level: float, dof: float, counts: Floats, squares: Floats, by_floor: Floats
+) -> float:
+    """Of the noise's hyperparameters.
+
+    Rows with `counts` and `squares` have their levels integrated out above the lowest floor. The
+    rest are held, and enter through their sums `by_floor`.
+    """
+    total, shape = 0.0, 0.5 * dof
+    of_shape = math.lgamma(shape)
+    for at in range(len(by_floor)):
+        least, held, precisions, logs = by_floor[at]
+        rate = shape * (level * level + least)
+        constant = shape * math.log(rate) - of_shape - log_mass_below(shape, rate / least)
+        total += (held + (at == 0) * len(counts)) * constant + shape * logs - rate * precisions
+    least, count, constant = by_floor[0, 0], -1.0, 0.0
     for i in range(len(counts)):
         if counts[i] != count:
             count = counts[i]
-            constant = math.lgamma(0.5 * (dof + count)) - math.lgamma(0.5 * dof)
-            constant -= 0.5 * count * math.log(prior_squares)
-        total += constant - 0.5 * (dof + count) * math.log(1.0 + squares[i] / prior_squares)
+            constant = math.lgamma(shape + 0.5 * count)
+        rate = shape * (level * level + least) + 0.5 * squares[i]
+        total += constant - (shape + 0.5 * count) * math.log(rate)
+        total += log_mass_below(shape + 0.5 * count, rate / least)
     return total
 
 
 @kernel
 def _log_density(
-    x: float, kind: int, prior: Floats, other: float, first: Floats, second: Floats
+    x: float, kind: int, prior: Floats, other: float, first: Floats, second: Floats, third: Floats
 ) -> float:
     if kind == SPREAD:
         likelihood = _spread_likelihood(math.exp(x), first, second)
     elif kind == NOISE_LEVEL:
-        likelihood = _noise_likelihood(math.exp(x), other, first, second)
+        likelihood = _noise_likelihood(math.exp(x), other, first, second, third)
     else:
-        likelihood = _noise_likelihood(other, math.exp(x), first, second)
+        likelihood = _noise_likelihood(other, math.exp(x), first, second, third)
     return likelihood - 0.5 * ((x - prior[0]) / prior[1]) ** 2
 
 
@@ -61,20 +75,22 @@ def draw_scale(
     other: float,
     first: Floats,
     second: Floats,
+    third: Floats,
 ) -> float:
     """Slice-sample a scale that has a log-normal prior, in a window of `width` on its logarithm.
 
     The window shrinks but never steps out, which is valid for any width and saves evaluations.
+    A spread reads precisions and scores; the noise reads counts, squares and sums by floor.
     """
     if prior[1] == 0.0:
         return scale
     x = math.log(scale)
-    height = _log_density(x, kind, prior, other, first, second) + math.log(uniform(stream))
+    height = _log_density(x, kind, prior, other, first, second, third) + math.log(uniform(stream))
     low = x - width * uniform(stream)
     high = low + width
     for _ in range(50):
         proposal = low + (high - low) * uniform(stream)
-        if _log_density(proposal, kind, prior, other, first, second) > height:
+        if _log_density(proposal, kind, prior, other, first, second, third) > height:
             return math.exp(proposal)
         if proposal < x:
             low = proposal

@@ -22,6 +22,7 @@ def reweight(rows: Side, columns: Side, noise: Noise, learn_share: bool) -> None
         for j in range(len(excess)):
             if weights[j] > 0.0:
                 square = (excess[j] - rows.baseline[i] - columns.baseline[j]) ** 2
+                square *= columns.precision[j]
                 standard, weight = square * rows.precision[i], 1.0
                 if standard > _ORDINARY and odds > 0.0:
                     ordinary = 1.0 / (1.0 + odds * outlier_ratio(standard))
@@ -34,11 +35,12 @@ def reweight(rows: Side, columns: Side, noise: Noise, learn_share: bool) -> None
         noise.squares[i] = total
         cells += noise.counts[i]
         log_variance += noise.counts[i] * math.log(
-            max(total / max(noise.counts[i], 1.0), 1 / noise.max_precision)
+            max(total / max(noise.counts[i], 1.0), noise.least_variance[i])
         )
     if learn_share:
         noise.outlier_share[0] = (outliers + 1.0) / (cells + 50.0)
     if noise.rows_free[0]:
         pooled = _POOLING * math.exp(log_variance / cells)
         for i in range(len(rows.baseline)):
-            rows.precision[i] = (noise.counts[i] + _POOLING) / (noise.squares[i] + pooled)
+            variance = (noise.squares[i] + pooled) / (noise.counts[i] + _POOLING)
+            rows.precision[i] = 1.0 / max(variance, noise.least_variance[i])

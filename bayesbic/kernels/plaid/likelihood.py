@@ -23,13 +23,15 @@ def log_likelihood(rows: Side, columns: Side, noise: Noise) -> float:
     """Of the seen cells."""
     share, total = noise.outlier_share[0], 0.0
     odds = share / (1.0 - share)
+    of_columns = 0.5 * np.log(columns.precision)
     for i in range(len(rows.baseline)):
         constant = math.log1p(-share) + 0.5 * math.log(rows.precision[i] / (2 * math.pi))
         total += noise.counts[i] * constant
         for j in range(len(columns.baseline)):
             if columns.weight[i, j] > 0.0:
                 residual = columns.excess[i, j] - rows.baseline[i] - columns.baseline[j]
-                total += _log_density(residual * residual * rows.precision[i], odds)
+                square = residual * residual * rows.precision[i] * columns.precision[j]
+                total += of_columns[j] + _log_density(square, odds)
     return total
 
 
@@ -44,8 +46,8 @@ def robust_fraction(rows: Side, columns: Side, layers: Layers, noise: Noise, k: 
             if columns.weight[i, j] > 0.0:
                 residual = columns.excess[i, j] - rows.baseline[i] - columns.baseline[j]
                 height = layers.mu[k] + rows.effect[k, i] + columns.effect[k, j]
-                near = residual**2 * rows.precision[i]
-                far = (residual + height) ** 2 * rows.precision[i]
+                precision = rows.precision[i] * columns.precision[j]
+                near, far = residual**2 * precision, (residual + height) ** 2 * precision
                 robust += _log_density(near, odds) - _log_density(far, odds)
                 weighted += 0.5 * columns.weight[i, j] * (far - near)
     return min(max(robust / weighted, 0.0), 1.0) if weighted > 0.0 else 1.0

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from bayesbic.kernels.cut_gamma import gamma_below
 from bayesbic.kernels.jit import kernel
 from bayesbic.kernels.plaid.hyperparameters import NOISE_DOF, NOISE_LEVEL, draw_scale, draw_share
-from bayesbic.kernels.plaid.state import Noise, Side
+from bayesbic.kernels.plaid.state import Floats, Noise, Side
 from bayesbic.kernels.random import Stream, gamma, uniform
 
 OUTLIER_DOF = 3.0
@@ -42,13 +43,13 @@ def update_outliers(rows: Side, columns: Side, noise: Noise, stream: Stream) -> 
     log_miss = min(math.log1p(-bound), -1e-300)
     skip = _cells_to_skip(stream, log_miss)
     outliers, cells = 0.0, 0.0
-    baselines = columns.baseline
+    baselines, factors = columns.baseline, columns.precision
     for i in range(len(rows.baseline)):
         excess, weights = columns.excess[i], columns.weight[i]
         baseline, precision, total = rows.baseline[i], rows.precision[i], 0.0
         for j in range(len(baselines)):
             residual = excess[j] - baseline - baselines[j]
-            square = residual * residual * precision
+            square = residual * residual * precision * factors[j]
             skip -= 1
             if skip >= 0 and square < _NEAR and weights[j] == 1.0:
                 total += square
@@ -76,22 +77,40 @@ def update_outliers(rows: Side, columns: Side, noise: Noise, stream: Stream) -> 
 
 
 @kernel
+def _sums_by_floor(rows: Side, noise: Noise) -> Floats:
+    """For each floor: its square; the rows held at their levels, their precisions and the logs."""
+    sums, last = np.zeros((len(noise.by_floor), 4)), 0
+    sums[0, 0] = noise.least_variance[noise.by_floor[0]]
+    for i in noise.by_floor[noise.n_integrated[0] :]:
+        if noise.least_variance[i] != sums[last, 0]:
+            last += 1
+            sums[last, 0] = noise.least_variance[i]
+        sums[last, 1] += 1.0
+        sums[last, 2] += rows.precision[i]
+        sums[last, 3] += math.log(rows.precision[i])
+    return sums[: last + 1]
+
+
+@kernel
 def update_noise_levels(rows: Side, noise: Noise, stream: Stream) -> None:
-    """Draw the hyperparameters with the rows' levels integrated out, and then those levels."""
+    """Draw the hyperparameters, and then the rows' levels.
+
+    Levels are integrated out of the first draw, except near a floor, where that costs too much.
+    """
     if not noise.rows_free[0]:
         return
     level, counts, squares, n = noise.level, noise.counts, noise.squares, len(noise.counts)
     # Windows of a few posterior widths, which shrink as the rows grow in number.
     width = 8.0 * math.sqrt((1.0 / level[1] + n / counts.sum()) / n)
+    integrated = noise.by_floor[: noise.n_integrated[0]]
+    rest = counts[integrated], squares[integrated], _sums_by_floor(rows, noise)
     level[0] = draw_scale(
-        stream, level[0], NOISE_LEVEL, noise.level_prior[0], width, level[1], counts, squares
+        stream, level[0], NOISE_LEVEL, noise.level_prior[0], width, level[1], *rest
     )
     width = max(1.5, 8.0 / math.sqrt(n))
-    level[1] = draw_scale(
-        stream, level[1], NOISE_DOF, noise.level_prior[1], width, level[0], counts, squares
-    )
-    level[0] = max(level[0], noise.max_precision**-0.5)
-    prior_squares = level[1] * level[0] ** 2
+    level[1] = draw_scale(stream, level[1], NOISE_DOF, noise.level_prior[1], width, level[0], *rest)
     for i in range(n):
-        precision = 2.0 * gamma(stream, 0.5 * (level[1] + counts[i])) / (prior_squares + squares[i])
-        rows.precision[i] = min(max(precision, 1e-24 * noise.max_precision), noise.max_precision)
+        least = noise.least_variance[i]
+        rate = 0.5 * (level[1] * (level[0] ** 2 + least) + squares[i])
+        precision = gamma_below(stream, 0.5 * (level[1] + counts[i]), rate / least) / rate
+        rows.precision[i] = max(precision, 1e-32 / least)

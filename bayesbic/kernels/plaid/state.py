@@ -18,7 +18,7 @@ class Side(NamedTuple):
 
     excess: Floats  # m x n: the data less the layers. Each side has its own copy, for locality
     weight: NDArray[np.float32]  # m x n: 0 in a gap, 1 in an ordinary cell, less in an outlier
-    precision: Floats  # n: of the noise; all 1 for columns
+    precision: Floats  # n: of the noise. A cell's is its row's times its column's
     baseline: Floats  # n
     baseline_mean: Floats  # n: its prior's
     baseline_spread: Floats  # 1
@@ -68,6 +68,8 @@ class Noise(NamedTuple):
     outlier_share: Floats  # 1
     outlier_prior: Floats  # 4, as `share_prior`
     rows_free: Flags  # 1
-    max_precision: float  # keeps data with no noise at all from dividing by zero
+    least_variance: Floats  # n: the square of each row's floor, and never 0
+    by_floor: NDArray[np.int64]  # n: the rows, from the lowest floor up
+    n_integrated: NDArray[np.int64]  # 1: how many of the first share a floor far below the noise
     counts: Floats  # n: each row's seen cells
     squares: Floats  # n: and their weighted squared residuals

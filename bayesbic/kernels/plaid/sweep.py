@@ -79,6 +79,7 @@ def draw_effects(
         0.0,
         precisions[:count],
         scores[:count],
+        np.empty((0, 0)),
     )
     variance, at = own.spread[k] ** 2, 0
     for i in range(n):
@@ -149,6 +150,7 @@ def update_baselines(own: Side, work: Work, stream: Stream) -> None:
         0.0,
         precision,
         score,
+        np.empty((0, 0)),
     )
     variance = own.baseline_spread[0] ** 2
     for i in range(len(score)):
