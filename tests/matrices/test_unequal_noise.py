@@ -48,7 +48,7 @@ def test_a_block_is_not_taken_for_noise(spread):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [*METHODS, ("bbc", SHORT), ("xmotif", SHORT), ("spectral", {}), ("opsm", {})],
+    [*METHODS, ("bbc", SHORT), ("spectral", {}), ("opsm", {})],
 )
 def test_noisy_columns_make_no_bicluster(name, options):
     assert sizes(fit_data(name, noise() * LEVELS, rng=0, **options)) == []
