@@ -39,7 +39,8 @@ def find_header(head: list[Row], wanted: bool, notes: list[str]) -> tuple[int, i
 
     def mostly(test: Callable[[str], bool], row: list[str]) -> bool:
         cells = over_numbers(row)
-        corner = test is is_word and numeric[0] == 0 and cells[:1] == [""]  # over row numbers
+        # Row numbers have no name, in what R and pandas write.
+        corner = test is is_word and numeric[0] == 0 and cells[:1] == [""] and len(row) > 1
         return 2 * sum(map(test, cells)) > len(numeric) - corner
 
     full = next((i for i, row in enumerate(rows) if mostly(is_number, row)), len(rows))

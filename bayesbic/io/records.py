@@ -94,7 +94,7 @@ def read_records(
     table.index = np.concatenate([lines for lines, _ in blocks])
     titles = (header + [""] * width)[:width]
     table.columns = [title.lower() for title in titles]
-    filled = [j for j in range(width) if table.columns[j] or (table.iloc[:, j] != "").any()]
+    filled = [j for j in range(width) if table.columns[j] or any(table.iloc[:, j].str.strip())]
     titles, mark = [titles[j] for j in filled], cells.decimal or checked_mark(decimal)
     return Records(table.iloc[:, filled], titles, bool(header), cells.separator, notes, mark)
 

@@ -18,7 +18,7 @@ from bayesbic.io.delimited import Row
 from bayesbic.io.expression import recognise
 from bayesbic.io.layout import Layout, find_layout
 from bayesbic.io.long_form import pivoted
-from bayesbic.io.numbers import NotANumber, checked_mark, decimal_mark, numbers
+from bayesbic.io.numbers import NotANumber, checked_mark, decimal_mark, is_gap, numbers
 from bayesbic.io.objects import noting
 from bayesbic.io.source import Source
 from bayesbic.io.totals import without_totals
@@ -86,10 +86,12 @@ def read_cells(
 
 
 def _are_cut_decimals(cells: Cells) -> bool:
-    """Whether each line is a pair of whole numbers, some of them like 3,05 or -0,5."""
-    lines = [",".join(row) for _, row in cells.head[1:]]
-    pairs = all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines)
-    return pairs and any(re.search(r",0\d|^-0,", line) for line in lines)
+    """Whether each line is a pair of whole numbers: under one name, or some like 3,05 or -0,5."""
+    lines = [line for _, row in cells.head[1:] if not is_gap(line := ",".join(row))]
+    if not all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines):
+        return False
+    sign = "," if len(cells.head[0][1]) == 1 else r",0\d|^-0,"
+    return any(re.search(sign, line) for line in lines)
 
 
 def _read_body(
