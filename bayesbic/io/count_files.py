@@ -55,7 +55,8 @@ def read_counts(
             for file in path.glob(depth)
             if file.is_file() and not file.name.startswith(".")
         )
-        if (table := _samples(path, files, text)) is not None:
+        is_10x = any(re.search(r"\.mtx|bc_matri", file.name) for file in files)
+        if not is_10x and (table := _samples(path, files, text)) is not None:
             table = table.iloc[:, choose_columns(table.columns, variables, drop)]
             return Source(as_table(table if no_data is None else table.mask(table == no_data)))
         folder, path = path, _only_matrix(path, files)

@@ -198,6 +198,8 @@ def write_h5(path, features=FEATURES, old=False):
 def test_every_form_of_a_10x_matrix(tmp_path, old):
     matrix = write_folder(tmp_path / "outs" / "filtered_feature_bc_matrix", old=old)
     write_folder(tmp_path / "outs" / "raw_feature_bc_matrix", FEATURES[::-1], old=old)
+    for name in ("cell_counts.csv", "read_counts.csv"):
+        saved(tmp_path / "outs", "id,n\na,1\nb,2\n", name)
     h5 = write_h5(matrix.parent.with_suffix(".h5"), old=old)
     for path in (matrix, matrix.parent, tmp_path / "outs", h5):
         assert_same(read_table(path))
