@@ -111,7 +111,7 @@ def _gct(cells: Cells) -> Format | None:
     sizes = " ".join(cells.head[top + 1][1]).split()
     if len(sizes) not in (2, 4) or not all(map(is_whole, sizes)):
         raise InputError(f"line {cells.head[top + 1][0]} of a GCT file must give the table's size")
-    n_rows, n_columns, beside, above = map(int, [*sizes, 1, 0][:4])
+    n_rows, n_columns, beside, above = map(int, [*sizes, "1", "0"][:4])
     while len(cells.head) < top + above + 30 and cells.look_further():
         pass
     (line, names), *rest = cells.head[top + 2 :]

@@ -174,7 +174,7 @@ class Preprocessing:
         about = json.loads(dataset.attrs["preprocessing"])
         arrays = {str(name): array.to_numpy() for name, array in dataset.data_vars.items()}
         about["names"], about["notes"] = pd.Index(arrays.pop("names")), tuple(about["notes"])
-        return cls(**about, **arrays)
+        return cls(**(about | arrays))
 
     def _with_components(self, values: Any, components: int) -> Preprocessing:
         from sklearn.decomposition import PCA  # slow to import
