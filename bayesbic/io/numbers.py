@@ -88,7 +88,8 @@ def checked_mark(decimal: str | None) -> str | None:
 
 def decimal_mark(cells: Iterable[str], separator: str | None, width: int = 1) -> str:
     """Find the decimal mark that rows of `width` cells use, or refuse if they read both ways."""
-    votes, doubtful, bare, mixed = {".": 0, ",": 0}, [], False, False
+    votes, bare, mixed = {".": 0, ",": 0}, False, False
+    doubtful: list[str] = []
     for column in zip(*itertools.batched(cells, width), strict=True):
         before, whole = len(doubtful), set()
         for cell in map(_plain, column):

@@ -194,7 +194,7 @@ NUMBERED = "".join(f"{i},{0.5 + j},{1.25 * j}\n" for j, i in enumerate([7157, 67
     [
         (NUMBERED, "--id-column", {"id_column": 1}, (5, 2)),
         (NUMBERED, "--id-column", {"id_column": "none"}, (5, 3)),
-        ("x\n3,77\nNA\n4,61\n", "--separator", {"separator": ";"}, (3, 1)),
+        ("x\nNA\n3,77\n4,61\n8,2\n", "--separator", {"separator": ";"}, (4, 1)),
         ("x\n1,05\n-0,5\n", "--separator", {"separator": ";"}, (2, 1)),
         ('id,a\nx,"1,234"\ny,12\n', "--decimal", {"decimal": "."}, (2, 1)),
         (
