@@ -4,6 +4,7 @@ import io
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from made_results import bicluster_result, field_result
@@ -93,6 +94,15 @@ def test_a_volume_is_drawn_in_slices():
     ax = drawn(bb.plots.labels(field_result(np.arange(60) // 20, bb.graphs.grid((3, 4, 5)))))
     assert (ax.images[0].get_array()[..., 3] > 0).sum() == 60
     assert [text.get_text() for text in ax.texts] == [f"slice {i} of 3" for i in (1, 2, 3)]
+
+
+def test_a_map_of_the_globe_has_north_up():
+    degrees = np.random.default_rng(0).uniform([0, 55], [20, 65], (50, 2))
+    graph = bb.graphs.from_positions(pd.DataFrame(degrees, columns=["longitude", "latitude"]))
+    ax = drawn(bb.plots.labels(field_result(np.arange(50) % 2, graph)))
+    across, up = ax.transData.transform(ax.collections[0].get_offsets()).T
+    east, north = np.polyfit(degrees[:, 0], across, 1)[0], np.polyfit(degrees[:, 1], up, 1)[0]
+    assert east / north == pytest.approx(0.5, abs=0.03)  # the cosine of 60 degrees
 
 
 def test_sites_are_drawn_at_their_positions():

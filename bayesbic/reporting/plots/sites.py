@@ -12,7 +12,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
-from bayesbic.graphs import Graph
+from bayesbic.graphs import Graph, globe
 from bayesbic.reporting.plots.layout import graph_layout, value_layout
 from bayesbic.reporting.plots.style import WIDTH, evenly, sheet
 from bayesbic.results.recipe import read_recipe
@@ -93,6 +93,8 @@ def graph_canvas(graph: Graph) -> Raster | Scatter:
         return _grid_raster(graph.shape, graph.mask)
     if graph.positions is not None:
         points = _flat(graph.positions)
+        if graph.crs == globe.CRS:  # north up, and degrees of longitude at their true width
+            points = points * [np.cos(np.radians(np.median(points[:, 1]))), -1]
         if len(points) > _MOST_POINTS:
             return _binned(points)
         return Scatter(np.arange(len(points)), points)
