@@ -14,7 +14,8 @@ from bayesbic.errors import InputError
 type Floats = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
 
-_FEWEST_ROWS = 12  # for any order or correlation to be more than chance
+_FEWEST_ROWS = 12  # for an order or a spread to be more than chance
+_ROWS_TO_CORRELATE = 30
 _MOST_ROWS = 2000  # evenly spaced ones stand for a long table
 _MOST_NAMED = 8
 _WIDER = 10.0  # times the samples' spread
@@ -79,6 +80,7 @@ def _signs(sample: pd.DataFrame) -> dict[str, Mask]:
         "it is unrelated to the rows' levels, which the other columns follow": is_large
         & (tightest > 0)
         & (correlation < _UNRELATED)
+        & (seen.sum(axis=0) >= _ROWS_TO_CORRELATE)
         & (np.median(correlation) > _FOLLOWS),
     }
 
