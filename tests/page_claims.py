@@ -117,8 +117,16 @@ def replaced_priors(page):
 def files_graphs_and_anndata(page):
     assert page.table.index.tolist() == ["007", "NA"]
     np.testing.assert_array_equal(page.table[["a", "b"]], [[1.5, np.nan], [2.25, 3]])
-    assert page.graph.n_edges == 8 * 7 + 7 * 15  # along the rows, and between them
+    assert page.genes["symbol"].tolist() == ["TP53", "BRCA1"]
+    assert page.samples["tissue"].to_dict() == {"a": "liver", "b": "lung", "c": "liver"}
     assert_labels(page.result, page.spots[:, 0] < 350)
+
+
+@claim("docs/sites.md")
+def rasters_and_positions(page):
+    np.testing.assert_array_equal(page.table, np.tile(np.arange(1, 48), (2, 1)).T)  # 0 is no data
+    assert tuple(page.printed[0][1])[:6] == tuple(page.place["transform"])[:6]
+    assert page.graph.n_edges == 8 * 7 + 7 * 15  # along the rows, and between them
 
 
 @claim("docs/python-api.md")
