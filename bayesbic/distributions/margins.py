@@ -154,6 +154,9 @@ class Margins:
     def __bool__(self) -> bool:
         return bool(self.each)
 
+    def __repr__(self) -> str:  # PyTensor prints it with the operator
+        return f"Margins({', '.join(str(at) for at, _ in self.each)})"
+
     @property
     def n_parameters(self) -> int:
         return sum(margin.n_parameters for _, margin in self.each)
