@@ -27,6 +27,7 @@ from bayesbic.comparison.outcome import HELD_OUT, NO_CLUSTERS, TITLES, Compariso
 from bayesbic.comparison.runner import Runner
 from bayesbic.errors import InputError
 from bayesbic.fitting.registry import family
+from bayesbic.inference.screening import Repeats
 from bayesbic.results.recipe import read_recipe
 
 _SAME_FINDINGS = 0.95
@@ -119,6 +120,9 @@ def _held_out(
     """Each candidate's score, and a sentence on the folds. One whose refit fails is unranked."""
     first = candidates[0].fitted
     data = read_recipe(first).data
+    if any(one.kind == "biclusters" for one in candidates):
+        # A copy would give away its original's held-out cells, and is not itself fitted.
+        data = data.mask(Repeats.of(data.to_numpy()).cells(data.shape))
     folds = make_folds(data.to_numpy(), [one.kind for one in candidates], count, seed)
     tasks = [
         FoldScore(one.plan, data, folds, fold, seed)

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from bayesbic.errors import InputError
 from bayesbic.fitting.chains import run_chains
-from bayesbic.fitting.constant_rows import restore_constant_rows
+from bayesbic.fitting.left_out import restore_left_out
 from bayesbic.fitting.predictive import predictive_check
 from bayesbic.fitting.prior_text import describe_priors
 from bayesbic.fitting.progress import Report, progress_bar
@@ -105,7 +105,7 @@ def _fit(
             outcome = _optimise(model, kind, seed, report, **options)
     findings, groups, facts = outcome
     if observed := Wiring(model).observed(kind.likelihood):
-        restore_constant_rows(findings, recipe.data, observed.parameters[-1]({}))
+        restore_left_out(findings, recipe.data, observed.parameters[-1]({}))
     return assemble(
         recipe,
         findings,

@@ -118,3 +118,11 @@ def test_small_data_are_all_held_out_and_large_data_in_part():
     assert make_folds(rng.random((50, 20)), ["biclusters"], None, 0).scored.all()
     large = make_folds(rng.random((1000, 100)), ["biclusters"], None, 0)
     assert (large.count, large.scored.sum()) == (2, 20_000)
+
+
+def test_copies_are_not_held_out():
+    values = np.random.default_rng(0).normal(size=(40, 20))[[*range(40), 3, 3]]
+    result = bb.fit(bb.models.plaid(values, 1), "layers", rng=0)
+    comparison = bb.compare([result, result], "held-out", folds=2, rng=0, workers=1)
+    score = comparison.scores[comparison.winner]
+    assert score.elpd_i["row"].max() == 39

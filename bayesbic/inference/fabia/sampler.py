@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import pymc as pm
@@ -196,6 +197,13 @@ class FabiaStep(BiclusterSampler):
                 reported[f"{name}_coupling"] = "bicluster", coupling
         if np.isfinite(nu).all():
             findings.parameters["nu"] = float(nu.mean())
+
+    def comparable(self, steps: Sequence[Self], name: str, draws: Floats) -> Floats:
+        if any(
+            isinstance(s, SlabSide) and s.shape_terms[POSITIVE].name == name for s in self.sides
+        ):
+            draws = np.maximum(draws, 1 - draws)  # chains give a layer either sign
+        return super().comparable(steps, name, draws)
 
     def summarise(self, chains: Sequence[Chain]) -> Findings:
         findings = super().summarise(chains)

@@ -10,7 +10,7 @@ from bayesbic.inference.screening import Repeats
 from bayesbic.results.tree import Findings, imputed_group
 
 
-def restore_constant_rows(findings: Findings, data: pd.DataFrame, seen: NDArray[Any]) -> None:
+def restore_left_out(findings: Findings, data: pd.DataFrame, seen: NDArray[Any]) -> None:
     """A constant row is a member of nothing, and its gaps take its value. Copies follow suit."""
     values = data.to_numpy()
     gaps = np.isnan(values)
