@@ -5,7 +5,7 @@ from typing import Any
 
 from bayesbic.folders import shelter_libraries
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 shelter_libraries()
 
