@@ -4,7 +4,6 @@ The slope of ``log Z`` in the strength is the mean agreement, which simulation g
 at knots, on one ramp up from zero and one ramp down, whose lags cancel, and then integrated.
 """
 
-import os
 from bisect import bisect_right
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,11 +11,11 @@ from functools import cached_property
 
 import joblib
 import numpy as np
-import platformdirs
 from scipy import interpolate, ndimage, optimize, sparse, special
 
 from bayesbic import __version__
 from bayesbic.distributions.field import Evidence, Field, Potentials, likeliest
+from bayesbic.folders import cache_folder
 from bayesbic.graphs import Graph
 from bayesbic.kernels.random import Stream, new_stream
 
@@ -74,14 +73,12 @@ def table_sweeps(n_sites: int) -> int:
 def tabulate(graph: Graph, alpha: np.ndarray) -> Normaliser:
     """``log Z(β)`` for every scalar ``β >= 0``, given ``alpha`` as classes by sites or by one.
 
-    The table depends on its arguments alone. It is kept on disk, in the user's cache folder or in
-    ``$BAYESBIC_CACHE``.
+    The table depends on its arguments alone. It is kept on disk, in the cache folder.
     """
-    folder = os.environ.get("BAYESBIC_CACHE", platformdirs.user_cache_dir("bayesbic"))
     alpha = np.ascontiguousarray(alpha, float)
     arguments = graph.indptr, graph.indices, graph.weights, alpha, __version__
     try:
-        cached = joblib.Memory(folder, verbose=0).cache(_tabulate)
+        cached = joblib.Memory(cache_folder(), verbose=0).cache(_tabulate)
     except OSError:  # nowhere to write
         cached = _tabulate
     return Normaliser(*cached(*arguments))

@@ -38,7 +38,7 @@ def start_up() -> Rows:
     command = Path(sys.executable).with_name("bayesbic")
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        caches = {"NUMBA_CACHE_DIR": f"{folder}/numba", "BAYESBIC_CACHE": f"{folder}/tables"}
+        caches = {"NUMBA_CACHE_DIR": f"{folder}/numba", "BAYESBIC_CACHE": f"{folder}/cache"}
 
         def seconds(*arguments: str) -> float:
             line = [command, *arguments, "--seed", "0", "--force"]

@@ -66,6 +66,12 @@ def test_a_rebuilt_model_goes_to_its_familys_step(family):
     assert set(steps.values()) == {step_name(family)}
 
 
+@pytest.mark.parametrize("family", ["plaid", "triplet"])
+def test_an_unpickled_model_goes_to_its_familys_step(family, tmp_path):
+    model = bb.rebuild(bb.load(stored_result(family))).copy()
+    assert set(steps_in_a_new_process(unpickling(model, tmp_path)).values()) == {step_name(family)}
+
+
 DISEASE_MAP = """
 import numpy as np, pymc as pm, bayesbic as bb
 expected, cases = np.load("counts.npy")

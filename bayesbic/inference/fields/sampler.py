@@ -13,7 +13,6 @@ from bayesbic.distributions.classes import Classes
 from bayesbic.distributions.field import Evidence
 from bayesbic.distributions.pairs import Pairs
 from bayesbic.errors import InputError
-from bayesbic.inference.fields import label_step  # noqa: F401  (registers the step for other labels)
 from bayesbic.inference.fields.em import Estimate, estimate_from, settled_labels
 from bayesbic.inference.fields.findings import Reporting, field_findings, learned_group
 from bayesbic.inference.fields.modes import Tally, best_mode, rename_classes, same_mode
