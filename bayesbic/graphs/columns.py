@@ -27,7 +27,7 @@ _ROLES = {
     f"|mouse|animal|replicate|core|bregma|origident)s?{_ENDING}",
     "tile": f"(batch|dataset|image|fov|roi|tile|well){_ENDING}",  # these may be parts of one tissue
     "class": ".*(type|class|clust|label|annot|leiden|louvain|lineage|population|domain|layer|niche"
-    "|truth|phase|intissue).*",
+    "|truth|phase|intissue|segmentation|category|habitat|landuse|landcover).*",
 }
 
 
@@ -87,4 +87,10 @@ def _named(names: list[str]) -> list[Axes]:
                     for other, partner in enumerate(names)
                     if partner == before + second + after
                 ]
+    # Degrees are also named unevenly: Longitude (°E) and Latitude (°N), or Longitude and Lat.
+    words = [re.split("[^a-z]", name)[0] for name in names]
+    east = [j for j, word in enumerate(words) if word in _ON_THE_GLOBE]
+    north = [j for j, word in enumerate(words) if word in _ON_THE_GLOBE.values()]
+    if not found and len(east) == len(north) == 1:
+        return [Axes((*east, *north), True)]
     return list(dict.fromkeys(found))

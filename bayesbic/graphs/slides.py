@@ -82,8 +82,8 @@ def _samples(
     if columns.index.inferred_type == "string":
         # Tools that merge runs put the run's name before a barcode, or its number after an id.
         ids = columns.index
-        if ids[:_FEWEST].str.contains("[ACGT]{12}").all():
-            added = ids.str.replace("[ACGT]{12,}", "", regex=True)
+        if ids[:_FEWEST].str.contains("[ACGTN]{12}").all():  # N is a base that was not read
+            added = ids.str.replace("[ACGTN]{12,}", "", regex=True)
             yield "what is added to the barcodes", _codes(added), False
         elif ids[:_FEWEST].str.contains("-").all():
             suffixes = _codes(ids.str.replace(".*-", "", regex=True))
@@ -122,12 +122,15 @@ def _are_slides(points: np.ndarray, slide: np.ndarray, values: np.ndarray, tiles
 
 def _overlap(points: np.ndarray, groups: np.ndarray, tiles: bool) -> bool:
     """Whether the groups overlap or, unless they are `tiles` or share a lattice, touch."""
+    each = [points[sites] for sites in members(groups)]
+    if all(map(_is_a_line, each)) and not _is_a_line(points):  # transects, or a grid's rows
+        return False
     some = np.random.default_rng(0).permutation(len(points))[:50_000]
     far = min(25, len(points) // 2 + 1)
     distances, others = lattices.search_tree(points).query(points[some], [1, 2, far])
     crossed = groups[others] != groups[some, None]
     mixed = crossed[:, :2].any(axis=1)  # a site that shares its position may come second itself
-    own = np.array([_spacing(points[sites]) for sites in members(groups)])
+    own = np.array([np.nan if _is_a_line(one) else lattices.even_spacing(one) for one in each])
     if np.isfinite(own).all():  # lattices overlap if one has sites between another's
         return (mixed & (distances[:, 1] < 0.75 * own[groups[some]])).sum() >= 3
     if np.isfinite(lattices.even_spacing(points)):
@@ -136,10 +139,10 @@ def _overlap(points: np.ndarray, groups: np.ndarray, tiles: bool) -> bool:
     return mixed.sum() >= max(5, 0.6 * crossed[:, 2].sum()) if tiles else crossed.any()
 
 
-def _spacing(points: np.ndarray) -> float:
-    """That of a lattice; NaN for scattered sites, and for a single row of a plane."""
+def _is_a_line(points: np.ndarray) -> bool:
+    """Whether sites make a single row of a plane."""
     spreads = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[:2]
-    return lattices.even_spacing(points) if spreads[-1] > 0.02 * spreads[0] else np.nan
+    return bool(spreads[-1] <= 0.02 * spreads[0])
 
 
 def _crossed(slide: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
+from scipy import sparse
 
 from bayesbic.errors import InputError
 from bayesbic.io.files import extension, listed
 from bayesbic.io.images import Array
 from bayesbic.io.limits import check_size
+from bayesbic.io.objects import check_sparse, dense
 
 _RASTERS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".hdr")
 
@@ -24,10 +28,12 @@ def is_array_file(path: Path) -> bool:
 def read_array(path: Path, name: str | None = None, *, usual: str | None = None) -> Array:
     """Read an array file. Of several arrays, take `name`, else `usual`, else the only image.
 
-    `usual` is what the file is read as, if not as data: ``"labels"`` or ``"mask"``.
+    `usual` is what the file is read as, if not as data: ``"labels"`` or ``"mask"``. Only data
+    stay sparse.
     """
     if extension(path) in _READERS:
-        return _READERS[extension(path)](path, _chooser(name, usual))
+        array = _READERS[extension(path)](path, _chooser(name, usual))
+        return replace(array, values=dense(array.values)) if usual else array
     from bayesbic.io import rasters  # GDAL is slow to load
 
     if extension(path) == ".hdr":
@@ -69,10 +75,8 @@ def _npz(path: Path, choose: Chooser) -> Array:
         shapes = {member[:-4]: _npy_shape(archive.open(member)) for member in members}
     with np.load(path, allow_pickle=False) as arrays:
         if {"format", "shape", "data"} <= shapes.keys():
-            from scipy import sparse
-
-            check_size(arrays["shape"].tolist())
-            return Array(sparse.load_npz(path).toarray())
+            check_sparse(arrays["shape"].tolist(), math.prod(shapes["data"]))
+            return Array(sparse.load_npz(path))
         name, notes = choose(shapes)
         return Array(arrays[name], notes=notes)
 
@@ -85,14 +89,14 @@ def _npy_shape(file: IO[bytes]) -> tuple[int, ...]:
 
 
 def _matlab(path: Path, choose: Chooser) -> Array:
-    from scipy import io, sparse
+    from scipy import io
 
     try:
         name, notes = choose({key: shape for key, shape, _ in io.whosmat(str(path))})
         values = io.loadmat(str(path), variable_names=[name])[name]
     except (NotImplementedError, io.matlab.MatReadError):
         raise InputError("this MATLAB file cannot be read; save it with -v7") from None
-    return Array(values.toarray() if sparse.issparse(values) else values, notes=notes)
+    return Array(values, notes=notes)
 
 
 _READERS = {".npy": _npy, ".npz": _npz, ".mat": _matlab}

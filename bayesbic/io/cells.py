@@ -168,7 +168,7 @@ def _castable(column: pd.Series) -> pa.Array:
     """A column that Arrow can write as text, with all of a float32's digits."""
     if column.dtype.kind in "iuf":
         return pa.array(column.astype(float) if column.dtype.kind == "f" else column)
-    return pa.array(column.astype(object).map(str, na_action="ignore"), pa.string())
+    return pa.array(column.astype(object).map(_text, na_action="ignore"), pa.string())
 
 
 def _holds_numbers(rows: list[list[Any]]) -> bool:
@@ -176,5 +176,7 @@ def _holds_numbers(rows: list[list[Any]]) -> bool:
 
 
 def _text(cell: object) -> str:
+    if isinstance(cell, bytes):  # as Xenium writes its ids
+        return cell.decode(errors="replace")
     # A spreadsheet holds the id 7 and the year 2009 as floats.
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,8 @@ from bayesbic.errors import InputError
 from bayesbic.io import limits
 from bayesbic.io.files import extension, listed, open_text, reading
 from bayesbic.io.layout import choose_columns
-from bayesbic.io.objects import as_table, noting, with_gaps
+from bayesbic.io.objects import check_sparse, noting
+from bayesbic.io.signs import counts_rows
 from bayesbic.io.source import Source, SparseTable
 from bayesbic.io.tables import read_cells
 
@@ -38,14 +38,7 @@ def is_count_matrix(path: Path) -> bool:
     return path.is_dir() or extension(path) in _MATRICES
 
 
-def read_counts(
-    path: Path,
-    array: str | None,
-    variables: Sequence[str] | None,
-    drop: Sequence[str],
-    no_data: float | None,
-    **text: Any,
-) -> Source:
+def read_counts(path: Path, array: str | None, **text: Any) -> Source:
     """Read a folder, a MatrixMarket file or an ``.h5``. `read_table` describes the options."""
     notes = []
     if path.is_dir():
@@ -57,8 +50,7 @@ def read_counts(
         )
         is_10x = any(re.search(r"\.mtx|bc_matri", file.name) for file in files)
         if not is_10x and (table := _samples(path, files, text)) is not None:
-            table = table.iloc[:, choose_columns(table.columns, variables, drop)]
-            return Source(as_table(table if no_data is None else table.mask(table == no_data)))
+            return Source(table)
         folder, path = path, _only_matrix(path, files)
         notes.append(f"Read {path.relative_to(folder)}.")
     if extension(path) == ".h5":
@@ -71,33 +63,19 @@ def read_counts(
             f"{len(features)} features and {len(barcodes)} barcodes"
         )
     features.index = _feature_names(features, text.get("id_column"))
-    table = SparseTable(with_gaps(values, no_data), features.index, barcodes)
-    if "feature_type" in features:
-        kinds = list(features["feature_type"].unique())
-        kind = array or (_GENES if _GENES in kinds else kinds[0])
+    table = SparseTable(values, features.index, barcodes)
+    kinds = list(features["feature_type"].unique()) if "feature_type" in features else []
+    if kinds and (array or _GENES in kinds):  # other tools put a gene's biotype there
+        kind = array or _GENES
         if kind not in kinds:
             raise InputError(f"there are no features of the type {kind!r}, only {listed(kinds)}")
         if others := [other for other in kinds if other != kind]:
             notes.append(f"Read the features of type {kind!r}, not {listed(others)} (see --array).")
             table = table[(features["feature_type"] == kind).to_numpy()]
-    if variables is not None:
-        table = _chosen(table, variables, ())
-    if drop:
-        table = _chosen(table, None, drop)
-    table = replace(table, attrs={"notes": tuple(notes)})
-    return Source(table, features_in_rows=features.shape[1] > 0, row_annotations=features)
-
-
-def _chosen(
-    table: SparseTable, variables: Sequence[str] | None, drop: Sequence[str]
-) -> SparseTable:
-    """Names of features choose rows, as they choose an AnnData's variables. Others are columns."""
-    wanted = variables or drop
-    first = wanted if isinstance(wanted, str) else next(iter(wanted), "")
-    if table.index.isin(str(first).split("..")).any():
-        return table[choose_columns(table.index, variables, drop)]
-    names = [name if isinstance(name, str) else "" for name in table.columns]
-    return table.T[choose_columns(names, variables, drop)].T
+    if features.empty:
+        notes.append("Found no features.tsv or barcodes.tsv beside the matrix, so it has no ids.")
+    table.attrs["notes"] = tuple(notes)
+    return Source(table, features_in_rows=not features.empty, row_annotations=features)
 
 
 def _samples(folder: Path, files: list[Path], text: dict[str, Any]) -> pd.DataFrame | None:
@@ -150,8 +128,7 @@ def _matrix_market(path: Path, encoding: str | None) -> tuple[Any, pd.DataFrame,
 
     path.stat()  # SciPy has its own words for a file that is not there
     *shape, entries, _, field, _ = io.mminfo(path)
-    for size in (*shape, 1 + entries // 10):  # sparse data may be larger than a table, but not so
-        limits.check_size((size,))
+    check_sparse(shape, entries)
     if field == "complex":
         raise InputError("it holds complex numbers")
     values = sparse.csr_array(io.mmread(path, spmatrix=False))
@@ -164,13 +141,16 @@ def _matrix_market(path: Path, encoding: str | None) -> tuple[Any, pd.DataFrame,
         raise InputError(f"its {absent} is not beside it, under a name that starts as its own does")
     if len(features) - shape[0] not in (0, 1):  # some tools write cells by genes
         values = values.T if len(features) - shape[1] in (0, 1) else values
-    features, barcodes = (  # and some a header
-        names.iloc[int(len(names) == size + 1) :]
-        for names, size in zip((features, barcodes), values.shape, strict=True)
-    )
+    features, barcodes = map(_bare, (features, barcodes), values.shape)
     titles = ["id", "name", "feature_type"][: features.shape[1]]
     features = features.iloc[:, :3].set_axis(titles, axis=1)
-    return values, features, pd.Index(barcodes[0]).rename(None)
+    return values, features, pd.Index(barcodes.iloc[:, 0]).rename(None)
+
+
+def _bare(names: pd.DataFrame, size: int) -> pd.DataFrame:
+    """A list of `size` ids, without the header and the row numbers that R and pandas add."""
+    names = names.iloc[int(len(names) == size + 1) :]
+    return names.iloc[:, int(names.shape[1] > 1 and counts_rows(names[0].tolist())) :]
 
 
 def _beside(matrix: Path, role: str, encoding: str | None) -> pd.DataFrame | None:
@@ -185,9 +165,11 @@ def _beside(matrix: Path, role: str, encoding: str | None) -> pd.DataFrame | Non
         name = file.name.lower()
         is_list = re.search(rf"({role})(\.[ct]sv|\.txt)?(\.gz)?$", name)
         if is_list and name[0] != "." and stem(name) == stem(matrix.name.lower()):
-            with reading(file), open_text(file, encoding) as (lines, _):
-                separator = "," if extension(file) == ".csv" else "\t"
-                return pd.DataFrame(filter(None, csv.reader(lines, delimiter=separator)))
+            with reading(file), open_text(file, encoding) as (text, _):
+                lines = list(text)
+            mark = "," if extension(file) == ".csv" else " " if '" "' in "".join(lines) else "\t"
+            rows = filter(None, csv.reader(lines, delimiter=mark))
+            return pd.DataFrame(dict(enumerate(zip_longest(*rows, fillvalue=""))))
     return None
 
 
@@ -205,8 +187,7 @@ def _hdf5(path: Path, genome: str | None) -> tuple[Any, pd.DataFrame, pd.Index]:
             raise InputError(f"it holds the genomes {listed(groups)}; choose one with --array")
         group = file[genome if genome in groups else groups[0]]
         shape = tuple(group["shape"][:].tolist())
-        for size in (*shape, 1 + len(group["data"]) // 10):
-            limits.check_size((size,))
+        check_sparse(shape, len(group["data"]))
         places = {"genes": "id", "gene_names": "name"}
         places |= {f"features/{key}": key for key in ("id", "name", "feature_type", "genome")}
         about = {key: group[at].asstr("utf-8")[:] for at, key in places.items() if at in group}

@@ -20,6 +20,9 @@ TABLE_END = re.compile(r"!\w+_table_end")  # GEO's last line
 _SPACES = "spaces"  # any run of spaces and tabs
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
+# featureCounts lists all of a gene's exons in one cell, which may pass Python's usual limit.
+csv.field_size_limit(max(csv.field_size_limit(), 2**21))
+
 type Row = tuple[int, list[str]]  # the line's number, from 1, and its cells
 type Block = tuple[np.ndarray, pa.RecordBatch]  # the lines' numbers, and columns of text
 type Reader = Callable[[int, int], Iterable[Block]]  # from this line on, in so many columns

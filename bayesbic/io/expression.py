@@ -11,15 +11,21 @@ import pandas as pd
 from bayesbic.errors import InputError
 from bayesbic.io.cells import Cells, tidy
 from bayesbic.io.delimited import Row
-from bayesbic.io.numbers import is_whole, is_word, number
+from bayesbic.io.numbers import is_whole, is_word
 
 # Names are compared in lower case, without their spaces, underscores and points.
-_GENE = re.compile(r"(ensembl)?(gene|transcript|target|probe)s?(id|name|symbol)?|symbol")
+_GENE = re.compile(r".*(gene|transcript|target|probe)s?(id|name|symbol)?|.*symbol|ensembl|entrez.*")
+_ACCESSION = re.compile(r"ENS[A-Z]*[GT]\d{6}|[NX][MR]_\d|FBgn\d|WBGene\d|AT\dG\d{5}")
 _LOCUS = re.compile(r"#?(chr|chrom|chromosome(name)?|seqnames?|strand)")
-_ABOUT_A_GENE = re.compile(
-    rf"{_LOCUS.pattern}|description|gc(content)?|entrez(gene)?(id)?|"
-    r"(gene|transcript|exon|chrom|eff|effective)?(length|width|start|end|stop)(position)?"
+_EXTENT = "(length|width|start|end|stop)"
+# Names that no sample has; those that need whole numbers; and those that need another beside them.
+_SURE = re.compile(
+    rf"(gene|transcript|exon|chrom|eff|effective){_EXTENT}(position)?|{_EXTENT}position|"
+    r"description|gccontent|entrez(gene)?(id)?|gweight|gorder"
 )
+_IF_WHOLE = re.compile(rf"{_LOCUS.pattern}|length|width")
+_IN_COMPANY = re.compile(rf"{_EXTENT}|gc|copies")
+_FRACTION = re.compile(r"-?\d*(\.\d*[1-9]\d*|,\d\d?)")
 # A counter's file for one sample holds several measures of it. The last name here is the one read.
 _MEASURES = (
     ("effectivelength", "numreads"),  # Salmon
@@ -60,20 +66,28 @@ def recognise(cells: Cells, header: int | None) -> Format:
     return form
 
 
-def about_genes(names: list[str], id_column: int | None) -> list[int]:
-    """The columns that, by their names, describe a gene and are no sample."""
+def about_genes(names: list[str], columns: list[list[str]], id_column: int | None) -> list[int]:
+    """The columns that, by their names and cells, describe a gene and are no sample."""
     names = [re.sub(r"[ _.]", "", name.lower()) for name in names]
     others = [j for j in range(len(names)) if j != id_column]
     for measures in _MEASURES:
         if set(measures) <= set(names):
             return [j for j in others if names[j] != measures[-1]]
-    found = [j for j in others if _ABOUT_A_GENE.fullmatch(names[j])]
+    found = [
+        j
+        for j, name in enumerate(names)
+        if (_SURE.fullmatch(name) and j != id_column)
+        or (_IF_WHOLE.fullmatch(name) and not any(map(_FRACTION.fullmatch, columns[j])))
+    ]
     # Among other measurements, of fish say, a length is data.
-    of_genes = found and id_column is not None and _GENE.fullmatch(names[id_column])
-    placed = any(
-        _LOCUS.fullmatch(name) or name in ("efflength", "effectivelength") for name in names
-    )
-    return found if (of_genes or placed) and found != others else []
+    of_genes = any(_LOCUS.fullmatch(names[j]) or names[j].startswith(("eff", "gw")) for j in found)
+    if found and id_column is not None:
+        title, first = names[id_column], columns[id_column][0]
+        of_genes |= bool(_GENE.fullmatch(title) or _ACCESSION.match(first))
+    if not of_genes:
+        return []
+    found = [j for j in others if j in found or _IN_COMPANY.fullmatch(names[j])]
+    return found if found != others else []
 
 
 def _geo(cells: Cells) -> Format | None:
@@ -141,13 +155,13 @@ def _gct(cells: Cells) -> Format | None:
 
 def _star(head: list[Row]) -> Format | None:
     """STAR counts one sample three ways, and the reads that it could not place are one number."""
-    rows = [[cell for cell in row if cell] for _, row in head[:20]]
+    rows = [row for _, row in head[:20]]
     unplaced = [row[1:] for row in rows if row[0] in ("N_unmapped", "N_multimapping")]
     if not unplaced:
         return None
-    top = next(row for row in rows if len(row) >= len(unplaced[0]))
+    top = next(row for row in rows if sum(map(bool, row)) >= sum(map(bool, unplaced[0])))
     header = 0 if top[0].startswith("N_") else None
-    if not any(len(row) == 3 and len({number(c, ".") for c in row}) == 1 for row in unplaced):
+    if not all(row[:3] == row[:1] * 3 and not any(row[3:]) for row in unplaced):
         return Format(head, header, 1)
     note = "Read STAR's unstranded counts; those by strand are --variables 3 and --variables 4."
     return Format(head, header, 1, (2, 3), [note])

@@ -61,6 +61,8 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[tuple[IO[str]
         if "a".encode(encoding or "utf-8").count(0) == 0:  # UTF-16 and UTF-32 are full of zeros
             for start, what in _NOT_TEXT.items():
                 if re.match(start, stream.peek(1000)[:1000], re.DOTALL):
+                    if (header := path.with_suffix(".hdr")).is_file():
+                        what = f"an ENVI image's data; name its header, {header.name}"
                     raise InputError(f"this is {what}")
         try:
             with text:

@@ -18,11 +18,11 @@ from bayesbic.io.numbers import is_whole, is_word
 from bayesbic.io.signs import (
     KEY_NAME,
     ROW_NAME,
-    are_keys,
     are_names,
     columns_of,
     could_be_ids,
     counts_rows,
+    is_key,
     is_text,
     mostly_numbers,
     rises,
@@ -78,7 +78,8 @@ def find_layout(
     unwanted = {ids, *_places(drop, names, width)}
     values = [place for place in values if place not in unwanted]
     others = [place for place in range(width) if place != ids]
-    kinds = _annotations(others, names, columns, annotations or about_genes(names or [], ids))
+    known = annotations or about_genes(names or [], columns, ids)
+    kinds = _annotations(others, names, columns, known)
     about = sorted(place for found in kinds.values() for place in found)
     if variables is None:
         for kind, found in kinds.items():
@@ -144,7 +145,7 @@ def _annotations(
     return {
         "annotations": sorted(set(places) & set(known)),
         "text": [j for j in rest if is_text(columns[j])],
-        "ids": [j for j in rest if names and KEY_NAME.search(names[j]) and are_keys(columns[j])],
+        "ids": [j for j in rest if names and is_key(names[j], columns[j])],
     }
 
 

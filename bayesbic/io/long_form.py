@@ -54,19 +54,22 @@ def pivoted(table: pd.DataFrame, about: pd.DataFrame, ids_given: bool) -> Source
             continue
         if measures.empty:
             break
-        form = f"the table is in long form, with a line for each {rows.name!r} and {columns.name!r}"
         if twice.any():
             both = f"{rows[twice].iloc[0]!r} and {columns[twice].iloc[0]!r}"
-            raise InputError(f"{form}, but has two for {both}; keep one line for each pair")
-        if measures.shape[1] != 1:
-            raise InputError(
-                f"{form}; name its column of values, as in --variables {measures.columns[0]}"
-            )
-        if not (order or ids_given):
-            raise InputError(f"{form}; say which are the rows, as in --id-column {rows.name}")
-        wide = _spread(rows, columns, measures.iloc[:, 0])
-        wide.attrs["notes"] = (*table.attrs["notes"], *wide.attrs["notes"])
-        return Source(wide, features_in_rows=not ids_given)
+            fix = f"it has two for {both}, so keep one line for each pair"
+        elif measures.shape[1] != 1:
+            fix = f"name its column of values, as in --variables {measures.columns[0]}"
+        elif not (order or ids_given):
+            fix = f"say which are the rows, as in --id-column {rows.name}"
+        else:
+            outdated = ("Left out as text", "Left out as ids")  # the pair is in use after all
+            notes = [note for note in table.attrs["notes"] if not note.startswith(outdated)]
+            wide = _spread(rows, columns, measures.iloc[:, 0], notes)
+            return Source(wide, features_in_rows=not ids_given)
+        raise InputError(
+            f"the table is in long form, with a line for each {rows.name!r} and {columns.name!r}; "
+            f"{fix} (or give --id-column none, if each line is a site)"
+        )
     return None
 
 
@@ -83,7 +86,9 @@ def _order(first: pd.Series, second: pd.Series) -> int:
     return one - two
 
 
-def _spread(rows: pd.Series, columns: pd.Series, values: pd.Series) -> pd.DataFrame:
+def _spread(
+    rows: pd.Series, columns: pd.Series, values: pd.Series, notes: list[str]
+) -> pd.DataFrame:
     (i, index), (j, names) = (pd.factorize(tidied(key)) for key in (rows, columns))
     check_size((len(index), len(names)))
     # Tallies, such as those of UMI-tools, list no zeros.
@@ -95,4 +100,6 @@ def _spread(rows: pd.Series, columns: pd.Series, values: pd.Series) -> pd.DataFr
     )
     if absent := wide.size - len(values):
         note += f"; {count(absent, 'pair')} with no line became {'0' if is_tally else 'gaps'}"
-    return noting(pd.DataFrame(wide, index.rename(rows.name), names, copy=False), f"{note}.")
+    return noting(
+        pd.DataFrame(wide, index.rename(rows.name), names, copy=False), *notes, f"{note}."
+    )

@@ -86,8 +86,13 @@ def checked_mark(decimal: str | None) -> str | None:
     return decimal
 
 
-def decimal_mark(cells: Iterable[str], separator: str | None, width: int = 1) -> str:
-    """Find the decimal mark that rows of `width` cells use, or refuse if they read both ways."""
+def decimal_mark(
+    cells: Iterable[str], separator: str | None, width: int = 1, *, sizes: bool = False
+) -> str:
+    """Find the decimal mark that rows of `width` cells use, or refuse if they read both ways.
+
+    `sizes`, such as distances and populations, may all be in the thousands.
+    """
     votes, bare, mixed = {".": 0, ",": 0}, False, False
     doubtful: list[str] = []
     for column in zip(*itertools.batched(cells, width), strict=True):
@@ -106,7 +111,7 @@ def decimal_mark(cells: Iterable[str], separator: str | None, width: int = 1) ->
         return "," if votes[","] > votes["."] else "."
     # Only the likes of 1,234 are left. Beside bare numbers they may well be thousands.
     with_comma = [cell for cell in doubtful if "," in cell]
-    if separator == ";" and not bare:
+    if separator == ";" and not bare and (with_comma or not sizes):
         return "," if with_comma else "."
     if separator != ";" and not with_comma and (separator == "," or not mixed):
         return "."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -69,6 +70,12 @@ def in_memory(values: Any) -> Any:
         return sparse.csr_array(values)
     check_size(values.shape)
     return np.asarray(values)
+
+
+def check_sparse(shape: Sequence[int], entries: int) -> None:
+    """Sparse data may have more cells than a table, but not without end."""
+    for size in (*shape, 1 + entries // 10):
+        check_size((size,))
 
 
 def dense(values: Any) -> np.ndarray:
@@ -151,9 +158,7 @@ def _as_frame(data: Any) -> pd.DataFrame:
         check_size(data.shape)
         return _as_frame(data.to_pandas())
     if is_anndata(data):
-        return (
-            _as_frame(in_memory(data.X)).set_axis(data.obs_names).set_axis(data.var_names, axis=1)
-        )
+        return pd.DataFrame(dense(in_memory(data.X)), data.obs_names, data.var_names, copy=False)
     if isinstance(data, SparseTable):
         frame = pd.DataFrame(dense(data.values), data.index, data.columns, copy=False)
         return noting(frame, *data.attrs.get("notes", ()))

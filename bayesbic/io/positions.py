@@ -15,7 +15,7 @@ from bayesbic.graphs.ids import count
 from bayesbic.graphs.places import as_places
 from bayesbic.graphs.positions import from_places
 from bayesbic.io.files import reading
-from bayesbic.io.numbers import decimal_mark, is_number
+from bayesbic.io.numbers import is_number
 from bayesbic.io.records import Records, has_ids, read_records
 from bayesbic.io.site_files import ID_NAMES, rows_of
 
@@ -96,7 +96,8 @@ def read_position_file(
             for place, cells in enumerate(records.cells.iloc[:20].to_numpy().T)
             if place not in (*slides, *named) and any(map(is_number, cells))
         ]
-        axes = find_axes(titles, spare).columns
+        found = find_axes(titles, spare)
+        axes = found.columns
         rows, notes, ids = rows_of(records, path, index, count_from, taken={*axes, *slides})
         if (rows < 0).any():
             raise InputError(
@@ -107,8 +108,7 @@ def read_position_file(
             notes.append(f"Left out {count(others, 'position')} with no data.")
         places = [j for j in range(len(titles)) if j in axes or (titles[j] and j != ids)]
         # One mark for all axes: read with different ones, they would be in different units.
-        cells = records.cells.iloc[:1000, list(axes)].to_numpy().ravel()
-        mark = records.decimal or decimal_mark(cells, records.separator)
+        mark = records.mark(axes, sizes=not found.on_globe)
         columns = {
             j: (records.numbers(j, mark) if j in axes else records.text(j))[rows] for j in places
         }

@@ -244,12 +244,27 @@ def _are_whole(values: Any) -> bool:
 
 
 def _looks_logged(values: Any, totals: np.ndarray) -> bool:
-    """Whether values are small fractions, and yet no shares of one total."""
+    """Whether values are small fractions, and yet neither scaled counts nor shares of one total."""
     if not totals.any() or np.nanmax(_stored(values)) > _LARGEST_LOG or _are_whole(values):
+        return False
+    if _are_scaled_counts(values):
         return False
     # Logarithms whose quantiles were made equal have one total too, but no value near 0.
     even = np.allclose(totals[totals > 0], totals.max(), rtol=1e-3)
     return not (even and (sparse.issparse(values) or np.nanmin(values) < 1))
+
+
+def _are_scaled_counts(values: Any) -> bool:
+    """Whether most observations hold only multiples of their least value, as no logarithms do."""
+    verdicts = []
+    for row in np.linspace(0, values.shape[0] - 1, 50, dtype=int):
+        levels = np.unique(_stored(values[[row]]))
+        if len(levels := levels[levels > 0]) > 2:
+            steps = levels / levels[0]
+            rounded = np.isclose(levels[0], [0.1, 0.01, 0.001]).any()  # then all are multiples
+            whole = 1.5 < steps[1] < 10 and np.allclose(steps, np.rint(steps), 0, 0.01)
+            verdicts.append(whole and not rounded)
+    return 2 * sum(verdicts) > len(verdicts)
 
 
 def _is_large_and_sparse(values: Any) -> bool:

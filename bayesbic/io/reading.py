@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesbic.errors import InputError
 from bayesbic.graphs import Graph
@@ -16,10 +17,10 @@ from bayesbic.io import annotated
 from bayesbic.io.arrays import is_array_file, read_array
 from bayesbic.io.count_files import is_count_matrix, read_counts
 from bayesbic.io.files import extension, reading
-from bayesbic.io.images import is_no_data, pixels
+from bayesbic.io.images import Array, is_no_data, pixels
 from bayesbic.io.layout import choose_columns
-from bayesbic.io.objects import as_table, noting, typed
-from bayesbic.io.source import Source
+from bayesbic.io.objects import as_table, dense, noting, typed, with_gaps
+from bayesbic.io.source import Source, SparseTable
 from bayesbic.io.tables import read_cells
 
 
@@ -92,7 +93,7 @@ def read_table(
 
 
 def read_sparse(path: str | Path, **options: Any) -> Any:
-    """Read as `read_table` does, but keep 10x and MatrixMarket files sparse, for `preprocess`.
+    """Read as `read_table` does, but keep a sparse file sparse, for `preprocess`.
 
     Returns
     -------
@@ -188,25 +189,48 @@ def read_source(
             data = annotated.chosen_values(whole, array, variables, drop, no_data)
             return Source(data, None, whole, False, whole.obs, whole.var)
         if is_count_matrix(path):
-            return read_counts(path, array, variables, drop, no_data, **text)
-        if not is_array_file(path):
-            source = read_cells(path, variables=variables, drop=drop, **text)
-            table = source.data
-            return replace(
-                source, data=as_table(table if no_data is None else table.mask(table == no_data))
-            )
-
-        found, own = read_array(path, array), None
-        if found.values.ndim > 2 or (grid is not None and found.values.shape == tuple(grid)):
-            table, own = pixels(found, grid, neighbours, mask, no_data)
+            source = read_counts(path, array, **text)
+        elif is_array_file(path):
+            source = _from_array(read_array(path, array), grid, neighbours, mask, no_data)
         else:
-            values = found.values
-            if no_data is not None:
-                values = np.ma.masked_array(values, is_no_data(values, no_data))
-            table = noting(as_table(values), *found.notes)
-        source = Source(as_table(table), own)
-        if variables is None and not drop:
-            return source
-        # An array's columns have no names, so a number counts them from 1.
-        names = [name if isinstance(name, str) else "" for name in table.columns]
-        return replace(source, data=as_table(table.iloc[:, choose_columns(names, variables, drop)]))
+            source = read_cells(path, variables=variables, drop=drop, **text)
+            variables, drop = None, ()  # a column that is dropped need not hold numbers
+        data = source.data
+        if isinstance(data, SparseTable):
+            data = replace(data, values=with_gaps(data.values, no_data))
+            return replace(source, data=_chosen(_chosen(data, variables, ()), None, drop))
+        data = data if no_data is None else data.mask(data == no_data)
+        return replace(source, data=as_table(_chosen(data, variables, drop)))
+
+
+def _from_array(
+    found: Array,
+    grid: Sequence[int] | None,
+    neighbours: int | None,
+    mask: np.ndarray | None,
+    no_data: float | None,
+) -> Source:
+    values = found.values
+    if values.ndim > 2 or (grid is not None and values.shape == tuple(grid)):
+        table, own = pixels(replace(found, values=dense(values)), grid, neighbours, mask, no_data)
+        return Source(table, own)
+    if sparse.issparse(values) and values.ndim == 2:
+        rows, columns = map(pd.RangeIndex, values.shape)
+        return Source(SparseTable(sparse.csr_array(values), rows, columns, {"notes": found.notes}))
+    if no_data is not None:
+        values = np.ma.masked_array(values := dense(values), is_no_data(values, no_data))
+    return Source(noting(as_table(values), *found.notes))
+
+
+def _chosen(table: Any, variables: Sequence[str] | None, drop: Sequence[str]) -> Any:
+    """The wanted columns. A sparse matrix's features may be named, as an AnnData's are."""
+    if variables is None and not drop:
+        return table
+    # An array's columns have no names, so a number counts them from 1.
+    names = [name if isinstance(name, str) else "" for name in table.columns]
+    if isinstance(table, pd.DataFrame):
+        return table.iloc[:, choose_columns(names, variables, drop)]
+    first = next(iter(np.atleast_1d(variables or drop)), "")
+    if table.index.isin(str(first).split("..")).any():
+        return table[choose_columns(table.index, variables, drop)]
+    return table.T[choose_columns(names, variables, drop)].T

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,11 +37,15 @@ class Records:
         codes, names = pd.factorize(self.cells.iloc[:, place])
         return np.array([tidy(name) for name in names], object)[codes]
 
-    def numbers(self, place: int, decimal: str | None = None) -> np.ndarray:
+    def mark(self, places: Sequence[int], sizes: bool = False) -> str:
+        """The one decimal mark of these columns."""
+        cells = self.cells.iloc[:1000, list(places)].to_numpy().ravel()
+        return self.decimal or decimal_mark(cells, self.separator, sizes=sizes)
+
+    def numbers(self, place: int, mark: str | None = None) -> np.ndarray:
         cells = self.cells.iloc[:, place]
-        mark = decimal or self.decimal or decimal_mark(cells.iloc[:1000], self.separator)
         try:
-            return numbers(cells, mark)
+            return numbers(cells, mark or self.mark([place]))
         except NotANumber as error:
             row = error.args[0]
             raise InputError(
@@ -132,10 +136,9 @@ def join(
     counted = np.array([int(name) for name in names])
     last = int(index.max()) + 1 if is_pixels(index) else len(index)
     if count_from is None and has_ids(index):
-        found = locate(names, index.unique(), "the data")
         low = counted.min()
-        all_rows = low in (0, 1) and len(names) == last == counted.max() + 1 - low
-        if (found >= 0).all() or not (complete and all_rows):
+        all_rows = complete and low in (0, 1) and len(names) == last == counted.max() + 1 - low
+        if not all_rows or (locate(names, index.unique(), "the data") >= 0).all():
             return locate(names, index, "the data")[codes], []
     if count_from is None:
         if counted.min() > 0 and counted.max() < last:

@@ -10,6 +10,7 @@ import numpy as np
 from bayesbic.io.numbers import is_gap, is_number, is_whole, is_word, number
 
 KEY_NAME = re.compile(r"(?i:(^|[\W_])(ids?|fips|geoid|code|index)|^unnamed: 0)$|[a-z]I[Dd]$")
+_ID_OF = re.compile(r"(?i:.[\W_](id|fips)|^fov)$|[a-z]I[Dd]$")
 ROW_NAME = re.compile(
     r"(gene|site|feature|name|sample|probe(set)?|barcode|spot|cell|row|row.?name|node|pixel|"
     r"id|symbol|entrez|patient|subject|region|id_ref|orf|key)s?(.?(id|name|symbol))?",
@@ -59,6 +60,13 @@ def are_names(cells: list[str]) -> bool:
 
 def are_keys(cells: list[str]) -> bool:
     return all(map(is_whole, cells)) and len(set(cells)) == len(cells)
+
+
+def is_key(title: str, cells: list[str]) -> bool:
+    """Whether a column numbers things. An id of something else, such as a state, may repeat."""
+    if _ID_OF.search(title):
+        return all(is_whole(cell) or is_gap(cell) for cell in cells)
+    return bool(KEY_NAME.search(title)) and are_keys(cells)
 
 
 def counts_rows(cells: list[str]) -> bool:

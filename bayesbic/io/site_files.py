@@ -22,6 +22,7 @@ from bayesbic.io.records import Records, has_ids, is_pixels, join, read_records
 
 ID_NAMES = ("site", "id", "sample", "barcode", "spot", "cell", "cell_id", "pixel", "gene", "name")
 _LABEL_NAMES = ("label", "labels", "class", "cluster")
+_GENOTYPE = re.compile(r"(([a-z])/?\2)+")  # in Aa and AA, the case is the meaning
 _UNKNOWN = re.compile(
     r"unknown|unk|(un|not[ _]?)(label+ed|assigned|classified|annotated|determined|known|available)"
     r"|no[ _]?(label|data)|n\.d\.|\?+"
@@ -92,9 +93,9 @@ def read_columns(
     with reading(path):
         records = read_records(path, index, ID_NAMES, encoding, decimal)
         names = records.titles
-        ids = None if len(names) == 1 else records.find(ID_NAMES) or 0
-        places = [place for place in range(len(names)) if place != ids]
-        rows, notes, _ = rows_of(records, path, index, count_from, taken=places)
+        rows, notes, ids = rows_of(records, path, index, count_from, [0] if len(names) == 1 else [])
+        # R and pandas number the rows in a first column with no name.
+        places = [j for j in range(len(names)) if j != ids and (j or names[j] or not ids)]
         if (rows < 0).any():
             raise InputError(f"it has no line for {str(index[rows < 0][0])!r}")
         columns = {}
@@ -105,7 +106,8 @@ def read_columns(
                 text[pd.Index(text).isin(("", "NA", "NaN", "#N/A"))] = None
                 columns[names[place] or place] = _one_spelling(text[rows], path, notes)
             else:
-                columns[names[place] or place] = records.numbers(place)[rows]
+                mark = records.mark([place], sizes=len(places) == 1 or names[place] == "exposure")
+                columns[names[place] or place] = records.numbers(place, mark)[rows]
     return noting(pd.DataFrame(columns, index), *notes)
 
 
@@ -122,7 +124,6 @@ def rows_of(
     The ids are in a column that is not `taken`. With `strict`, each must name a site.
     """
     free = [place for place in range(records.cells.shape[1]) if place not in taken]
-    named = records.find(ID_NAMES)
     if not free:
         if has_ids(index) and count_from is None:
             raise InputError(
@@ -134,7 +135,7 @@ def rows_of(
         note = f"{path.name} has no ids, so it was joined by order."
         return np.arange(len(index)), [note], None
 
-    column = named if named is not None and named in free else free[0]
+    column = _id_column(records, index, free)
     ids = records.text(column)
     sites, how = join(ids, index, count_from)
     lines, unknown = records.cells.index, np.flatnonzero(sites < 0)
@@ -152,6 +153,17 @@ def rows_of(
     return rows, [f"{path.name} {text}." for text in how], column
 
 
+def _id_column(records: Records, index: pd.Index, free: list[int]) -> int:
+    """The column named as ids, or the first; unless the sites' names are in another alone."""
+    named = records.find(ID_NAMES)
+    usual = named if named is not None and named in free else free[0]
+    if has_ids(index) and is_word(str(index[0])):  # numbers might match by chance
+        for place in (usual, *free):
+            if index.isin(records.cells.iloc[:, place]).any():
+                return place
+    return usual
+
+
 def _value_column(records: Records, names: Collection[str]) -> int:
     place, columns = records.find(names), list(records.cells.columns)
     if place is None and len(columns) > 2:
@@ -167,6 +179,7 @@ def _one_spelling(names: np.ndarray, path: Path, notes: list[str]) -> np.ndarray
     """Names that differ only in case, spacing or a full stop, each as its commonest spelling."""
     codes, spellings = pd.factorize(names)
     keys = [" ".join(normalize("NFKC", name).casefold().rstrip(".").split()) for name in spellings]
+    keys = [n if _GENOTYPE.fullmatch(key) else key for n, key in zip(spellings, keys, strict=True)]
     usual: dict[str, str] = {}
     for place in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
         if (kept := usual.setdefault(keys[place], spellings[place])) != spellings[place]:

@@ -68,6 +68,10 @@ TABLES = {
     "featureCounts": "# Program:featureCounts\n" + tabs(LOCUS, index_label="Geneid"),
     "featureCounts through R": LOCUS.to_csv(),
     "lengths alone": tabs(beside(gene_length=LENGTH), index_label="gene_id"),
+    "a long gene": tabs(LOCUS.assign(Chr=["chr1;" * 30_000, *"1" * 13]), index_label="Geneid"),
+    "lengths by Entrez id": tabs(beside(Length=LENGTH), index_label="EntrezGeneID"),
+    "cBioPortal": tabs(beside(Entrez_Gene_Id=["", 7, 7, *range(11)]), index_label="Hugo_Symbol"),
+    "PCL": tabs(beside(NAME="x", GWEIGHT=1)).replace("\n", "\nEWEIGHT\t\t" + "\t1" * 6 + "\n", 1),
     "HTSeq": tabs(WHOLE) + HTSEQ,
     "long": LONG.to_csv(index=False),
     "long by sample": LONG.sort_values("sample", kind="stable").iloc[:, ::-1].to_csv(index=False),
@@ -140,11 +144,54 @@ def test_a_file_without_its_values_is_refused_by_its_cause(tmp_path, text, words
         read_table(saved(tmp_path, text))
 
 
+@pytest.mark.parametrize(
+    ("ids", "names", "scale"),
+    [
+        ("gene", ["Naive", "GC", "Memory"], 1),
+        ("gene", ["Start", "Mid", "End"], 1),
+        ("target", ["Length", "Width", "Speed"], 0.37),
+        ("site", ["Hue", "Chrom", "Length"], 0.37),
+        ("site", ["Firmicutes", "Unassigned_Bacteria", "Other"], 1),
+    ],
+)
+def test_a_name_alone_does_not_make_an_annotation(tmp_path, ids, names, scale):
+    frame = (COUNTS.iloc[:, :3] * scale).round(2).set_axis(names, axis=1)
+    text = frame.to_csv(index_label=ids, float_format="%g")
+    assert_same(read_table(saved(tmp_path, text)), frame)
+
+
+def test_genes_are_told_by_their_accessions_or_a_chromosome(tmp_path):
+    frame = beside(Length=LENGTH).rename(lambda gene: f"ENSG{gene[1:]:0>11}")
+    np.testing.assert_array_equal(read_table(saved(tmp_path, frame.to_csv())), COUNTS)
+    bed = beside(**{"#chr": "chr1"}, start=LENGTH, end=LENGTH + 1)
+    np.testing.assert_array_equal(read_table(saved(tmp_path, tabs(bed, index=False))), COUNTS)
+
+
+def test_the_gdc_names_stars_columns_and_adds_its_own(tmp_path):
+    counts = WHOLE["GSM0"].rename("unstranded")
+    frame = beside(counts, gene_name="x", gene_type="lncRNA")
+    frame = frame.assign(stranded_first=1, stranded_second=2, tpm_unstranded=0.5)
+    top, body = tabs(frame, index_label="gene_id").split("\n", 1)
+    counters = "".join(line.replace("\t", "\t\t\t", 1) + "\t\n" for line in STAR.splitlines())
+    table = read_table(saved(tmp_path, f"# gene-model: GENCODE v36\n{top}\n{counters}{body}"))
+    assert_same(table, counts.to_frame().astype(float))
+
+
+def test_ids_of_other_things_may_repeat(tmp_path):
+    frame = beside(fov=np.repeat([1, 2], 7), cell_ID=np.tile(range(7), 2))
+    np.testing.assert_array_equal(read_table(saved(tmp_path, frame.to_csv(index=False))), COUNTS)
+    numbered = LONG.assign(sample=LONG["sample"].str[3:]).rename(columns={"sample": "sample_id"})
+    np.testing.assert_array_equal(read_table(saved(tmp_path, numbered.to_csv(index=False))), COUNTS)
+
+
 def test_long_form_in_doubt_names_the_option_that_settles_it(tmp_path):
     path = saved(tmp_path, LONG.set_axis(["a", "b", "c"], axis=1).to_csv(index=False))
     with pytest.raises(InputError, match=r"long form.*--id-column a"):
         read_table(path)
     assert_same(read_table(path, id_column="b"), COUNTS.T)
+    with pytest.raises(InputError, match="--id-column none"):
+        read_table(path)
+    assert list(read_table(path, id_column="none")["c"]) == list(LONG["value"])
     path = saved(tmp_path, LONG.assign(tpm=0.5).to_csv(index=False))
     with pytest.raises(InputError, match=r"long form.*--variables value"):
         read_table(path)
@@ -233,6 +280,45 @@ def test_feature_types_and_repeated_symbols(tmp_path):
         assert_same(table, COUNTS[:11].rename({"G14": "G14_ENSG14", "G13": "G14_ENSG13"}))
         assert "Antibody Capture" in table.attrs["notes"][0]
         assert_same(read_table(path, array="Antibody Capture"), COUNTS[11:])
+
+
+@pytest.mark.parametrize(("end", "separator"), [("csv", ","), ("tsv", " ")])
+def test_lists_as_r_writes_them(tmp_path, end, separator):
+    scipy_io.mmwrite(tmp_path / "matrix.mtx", sparse.coo_array(WHOLE.to_numpy()))
+    for name, ids in (("genes", COUNTS.index), ("barcodes", COUNTS.columns)):
+        frame = pd.DataFrame({"x": ids}, range(1, len(ids) + 1))
+        label = None if end == "csv" else False
+        frame.to_csv(tmp_path / f"{name}.{end}", sep=separator, quoting=1, index_label=label)
+    assert_same(read_table(tmp_path))
+
+
+def test_biotypes_are_no_feature_types(tmp_path):
+    features = FEATURES.assign(feature_type=["lncRNA"] + ["protein_coding"] * 13)
+    assert_same(read_table(write_folder(tmp_path, features)))
+
+
+def test_a_sparse_npz_stays_sparse(tmp_path, monkeypatch):
+    sparse.save_npz(path := tmp_path / "a.npz", sparse.csr_array(COUNTS.to_numpy()))
+    np.testing.assert_array_equal(read_table(path, drop=["1"]), COUNTS.iloc[:, 1:])
+    np.testing.assert_array_equal(io.read_mask(path), COUNTS > 0)
+    assert io.read_image(path, grid=(14, 6))[0].shape == (84, 1)
+    expected = io.preprocess(COUNTS, features="rows", top=5)
+    monkeypatch.setattr(limits, "MAX_CELLS", 40)
+    found = io.preprocess(io.read_sparse(path), features="rows", top=5)
+    np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_scaled_counts_are_no_logarithms(form):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(2, (300, 12))
+    scaled = counts / rng.uniform(0.7, 1.3, 12)
+    found = io.preprocess(form(scaled), features="rows", log_normalise=True)
+    totals = scaled.sum(axis=0)
+    np.testing.assert_allclose(found, np.log1p(scaled * np.median(totals) / totals))
+    for logs in (np.log1p(scaled), np.log2(1 + counts), rng.exponential(1, (300, 12)).round(1)):
+        with pytest.raises(InputError, match="logged already"):
+            io.preprocess(form(logs), features="rows", log_normalise=True)
 
 
 def test_a_bare_matrix_market_file_has_no_ids_and_no_way_round(tmp_path):

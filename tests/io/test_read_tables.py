@@ -272,6 +272,25 @@ def test_a_total_is_told_by_its_values(read):
     assert "total protein" in read(parts.assign(**{"total protein": [70, 64, 81]}).to_csv())
 
 
+def test_a_measurement_may_be_called_total_or_mean(read):
+    rng = np.random.default_rng(0)
+    a, b, c = rng.normal(0, 1, (3, 30)).round(2)
+    for columns in (
+        {"pH": 7 + a, "N": 4 + b, "Total": 500 + 40 * c},
+        {"Jan": 280 + a, "Jul": 290 + b, "Mean": 285 + c},
+    ):
+        frame = pd.DataFrame(columns).rename("s{}".format)
+        assert_same(read(frame.to_csv()), frame)
+    size = rng.integers(100, 9000, 30)
+    frame = pd.DataFrame({"a": rng.binomial(size, 0.1), "b": rng.binomial(size, 0.02)}, frame.index)
+    assert_same(read(frame.assign(Total=size).to_csv()), frame)
+
+
+def test_parquet_ids_may_be_bytes(tmp_path):
+    CLEAN.rename(str.encode).to_parquet(path := tmp_path / "a.parquet")
+    assert_same(read_table(path))
+
+
 def test_parquet(tmp_path):
     path = tmp_path / "a.parquet"
     for frame in (CLEAN, CLEAN.rename_axis(None), CLEAN.reset_index().assign(about=b"\xff")):
