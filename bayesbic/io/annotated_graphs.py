@@ -44,9 +44,7 @@ def spatial_graph(
     graph = graphs.as_graph(adata.obsp[key]).subgraph(kept)
     graph = graph.noting(f"The neighbours are obsp[{key!r}].")
     slides, places = given_slides(obs, slide or "none"), None
-    if "spatial" in adata.obsm and not pd.DataFrame(adata.obsm["spatial"])[kept].isna().any(
-        axis=None
-    ):
+    if "spatial" in adata.obsm and not pd.isna(np.asarray(adata.obsm["spatial"])[kept]).any():
         places = _places(adata.obsm["spatial"], kept, obs)
         if slide is None and "spatial" in key:  # a graph of likeness may well join slides
             slides, notes = find_slides(places, parts=_parts(graph))

@@ -53,9 +53,9 @@ def find_layout(
     """Lay out a table, given the format's `annotations` and the options of `read_table`."""
     notes: list[str] = []
     if header:
-        if header not in (line for line, _ in head):
+        if header not in (lines := [line for line, _ in head]):
             raise InputError(f"--header {header} names a line that is empty or not near the top")
-        start = [line for line, _ in head].index(header) + 1
+        start = lines.index(header) + 1
     else:
         start, header = find_header(head, header is None, notes)
     above = head[: start - 1 if header else start]
@@ -67,8 +67,7 @@ def find_layout(
     width = usual_width(body)
     columns = columns_of(body, width)
     names = column_names(head[start - 1], columns) if header else None
-    if names is not None:
-        width = len(names)
+    width = len(names) if names else width
 
     if id_column is None:
         ids = _find_ids(names, columns[:width], notes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +26,8 @@ _BOOLEANS = {"true": 1.0, "false": 0.0}
 class _Edges:
     """A file's edges, with their ends still as text."""
 
-    source: list[str] | np.ndarray = field(default_factory=list)
-    target: list[str] | np.ndarray = field(default_factory=list)
+    source: list[str] | np.ndarray
+    target: list[str] | np.ndarray
     weights: np.ndarray | None = None
     probabilities: np.ndarray | None = None
     sites: list[str] = field(default_factory=list)  # a neighbour list names every site
@@ -145,8 +145,8 @@ def _matrix(records: Records, path: Path, index: pd.Index) -> _Edges | None:
     weights = np.nan_to_num(np.array(values, float), posinf=np.inf)[codes].reshape(body.shape)
     row, column = np.nonzero(weights)
     notes = [*records.notes, f"Read {path.name} as an adjacency matrix."]
-    edges = _Edges(rows[row], columns[column], weights[row, column], sites=list(rows), notes=notes)
-    return replace(edges, has_ids=body.size < cells.size)
+    named = body.size < cells.size
+    return _Edges(rows[row], columns[column], weights[row, column], None, list(rows), notes, named)
 
 
 def _matrix_ids(

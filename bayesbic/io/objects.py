@@ -15,6 +15,7 @@ from scipy import sparse
 from bayesbic.errors import InputError
 from bayesbic.graphs import Graph, as_graph
 from bayesbic.io import limits
+from bayesbic.io.images import is_no_data
 from bayesbic.io.limits import check_size
 from bayesbic.io.numbers import is_gap
 from bayesbic.io.source import SparseTable
@@ -98,7 +99,7 @@ def with_gaps(values: Any, no_data: float | None) -> Any:
         return values
     if not sparse.issparse(values) or no_data == 0:
         values = dense(values)
-        return np.where(values == no_data, np.nan, values)
+        return np.where(is_no_data(values, no_data), np.nan, values)
     values = values.copy()
     values.data = with_gaps(values.data, no_data)
     return values

@@ -17,7 +17,7 @@ from bayesbic.io import annotated
 from bayesbic.io.arrays import is_array_file, read_array
 from bayesbic.io.count_files import is_count_matrix, read_counts
 from bayesbic.io.files import extension, reading
-from bayesbic.io.images import Array, is_no_data, pixels
+from bayesbic.io.images import Array, pixels
 from bayesbic.io.layout import choose_columns
 from bayesbic.io.objects import as_table, dense, noting, typed, with_gaps
 from bayesbic.io.source import Source, SparseTable
@@ -217,9 +217,7 @@ def _from_array(
     if sparse.issparse(values) and values.ndim == 2:
         rows, columns = map(pd.RangeIndex, values.shape)
         return Source(SparseTable(sparse.csr_array(values), rows, columns, {"notes": found.notes}))
-    if no_data is not None:
-        values = np.ma.masked_array(values := dense(values), is_no_data(values, no_data))
-    return Source(noting(as_table(values), *found.notes))
+    return Source(noting(as_table(with_gaps(values, no_data)), *found.notes))
 
 
 def _chosen(table: Any, variables: Sequence[str] | None, drop: Sequence[str]) -> Any:
