@@ -12,7 +12,7 @@ from scipy.special import gammaln
 from bayesbic.distributions.margins import NO_MARGINS, Margin, Margins
 from bayesbic.inference.fields.elliptical import Elliptical
 from bayesbic.inference.fields.em import Run, Steps, estimate_from
-from bayesbic.inference.fields.scoring import is_degenerate, score
+from bayesbic.inference.fields.scoring import score
 from bayesbic.inference.fields.shapes import Survey, curved, is_coarse
 
 # The shares of the values that fences may cut off. A rare class stays inside the wider ones.
@@ -79,7 +79,7 @@ class Laws:
         together = np.ones((1, len(data)))
         plain = Law(_needed(unfenced, data, together) if self.is_free else NO_MARGINS)
         first = search(plain)
-        may_curve = self.is_free or is_degenerate(first)
+        may_curve = self.is_free or bool(first.problem.emission.collapsed(first.parameters).any())
         rivals = list(self._suited(first, unfenced, may_curve, rng, plain))
         if not (rivals or fenced):
             return plain, first

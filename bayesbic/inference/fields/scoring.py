@@ -22,10 +22,10 @@ def score(run: Run) -> float:
     else:
         fit = float(np.mean(run.history[-(len(run.history) // 3 + 1 if run.is_random else 1) :]))
     penalty = problem.n_parameters(run.parameters) * np.log(problem.emission.n_observed) / 2
-    return fit - penalty - 1e12 * is_degenerate(run)
+    return fit - penalty - 1e12 * _is_degenerate(run)
 
 
-def is_degenerate(run: Run) -> bool:
+def _is_degenerate(run: Run) -> bool:
     """Whether a class has collapsed on tied values, or is spent on one site."""
     is_lonely = np.rint(run.weights.sum(axis=1)) == 1
     return bool((is_lonely | run.problem.emission.collapsed(run.parameters)).any())
