@@ -21,6 +21,7 @@ from bayesbic.results.recipe import read_recipe
 from bayesbic.results.tree import summary
 
 _BY_CLASS = ("dimensions", "floors")  # choices that cannot serve another k
+_ROUNDS = 2  # a better mode moves one step along the grid in each. Real data would never settle.
 _GAIN = 2.0  # in BIC: less is the noise of a refit
 
 
@@ -30,7 +31,7 @@ def restart_from_neighbours(
     """Replace each candidate's fit by any better one that starts from a neighbour's."""
     pairs = list(_neighbours(candidates))
     changed = set(range(len(candidates)))
-    for _ in candidates:  # a better mode passes along the grid one step a round
+    for _ in range(_ROUNDS):
         tasks = [
             (to, task)
             for source, to in pairs

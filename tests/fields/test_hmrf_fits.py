@@ -109,6 +109,15 @@ def test_a_start_is_joined_by_id_may_be_partial_and_names_the_classes(planted, m
     assert (bb.labels(again)["label"] == names).mean() > 0.85
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_faint_classes_that_swap_in_the_warm_up_keep_their_names(seed):
+    values = np.array([-2.0, -1.5, -1.2, -0.4, 0.3, 0.9, 1.4, 2.2])
+    model = bb.models.hmrf(values, None, 2, priors={"volume": 1.5}, **SETTLED)
+    start = np.repeat(["low", "high"], 4)
+    result = bb.fit(model, start=start, chains=1, warmup=200, draws=200, rng=seed)
+    assert bb.labels(result)["label"].iloc[[0, -1]].tolist() == ["low", "high"]
+
+
 def test_the_seed_alone_decides_and_units_do_not(planted):
     def probabilities(data, workers):
         model = bb.models.hmrf(data, planted.graph, 3, covariance="VVV", shares="equal")

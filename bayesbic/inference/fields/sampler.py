@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesbic.distributions.classes import Classes
-from bayesbic.distributions.field import Evidence
+from bayesbic.distributions.field import Evidence, likeliest, one_hot
 from bayesbic.distributions.pairs import Pairs
 from bayesbic.errors import InputError
 from bayesbic.inference.fields.em import Estimate, estimate_from, settled_labels
@@ -214,9 +214,15 @@ class FieldStep(Sampler):
         heights = [self._height(chain) for chain in chains]
         best = chains[int(np.argmax(heights))]
         reference = best.step.tally
+        # Faint classes can swap in the warm-up, and must get back the start's order and names.
+        origin, first = best.step.origin, best.step.origin.labels
+        if first is None:
+            first = likeliest(self.defined.evidence(origin.parameters).table)
+        started = one_hot(first, self.defined.field.k)
+        counts = reference.counts[reference.match(started, reference.counts)]
         for chain in chains:
             if self.is_exchangeable:
-                order = reference.match(reference.counts, chain.step.tally.counts)
+                order = reference.match(counts, chain.step.tally.counts)
                 chain.step.tally.rename(order)
                 for kept in (chain.trace, chain.draws):
                     kept[:] = [self.renamed(values, order) for values in kept]
