@@ -77,7 +77,7 @@ def add_data(parser: argparse.ArgumentParser) -> None:
     add("--decimal", metavar="MARK", help="a point or a comma")
     add("--encoding", metavar="NAME", help="of text files (default: UTF-8)")
     add("--empty-rows", choices=("keep", "skip"), help="in a table without ids")
-    add("--no-data", type=float, metavar="VALUE", help="a value that stands for a gap")
+    add("--no-data", type=numbers, metavar="A,B", help="values that stand for gaps")
 
 
 def add_preprocessing(parser: argparse.ArgumentParser) -> None:
@@ -171,6 +171,11 @@ def shape(text: str) -> tuple[int, ...]:
 def names(text: str) -> list[str]:
     """Names between commas. One that holds a comma goes in double quotes."""
     return next(csv.reader([text], skipinitialspace=True))
+
+
+def numbers(text: str) -> list[float]:
+    """Numbers between commas."""
+    return [float(item) for item in names(text)]
 
 
 def value(text: str) -> Any:

@@ -12,6 +12,7 @@ from bayesbic import graphs
 from bayesbic.errors import InputError
 from bayesbic.io.annotated_graphs import spatial_graph
 from bayesbic.io.files import listed
+from bayesbic.io.images import NoData
 from bayesbic.io.layout import choose_columns
 from bayesbic.io.objects import as_table, in_memory, with_gaps
 from bayesbic.io.preprocessing import preprocess
@@ -67,7 +68,7 @@ def chosen_values(
     array: str | None,
     variables: Sequence[str] | None = None,
     drop: Sequence[str] = (),
-    no_data: float | None = None,
+    no_data: NoData | None = None,
 ) -> Any:
     """An AnnData whose X is the chosen values, in memory and sparse if they were."""
     if array in (None, "X"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ import pandas as pd
 from bayesbic import graphs
 from bayesbic.errors import InputError
 from bayesbic.graphs.ids import count
+
+type NoData = float | Sequence[float]
 
 _FLOAT32_END = 3.3999e38
 
@@ -41,7 +44,7 @@ def pixels(
     shape: Sequence[int] | None = None,
     neighbours: int | None = None,
     mask: np.ndarray | None = None,
-    no_data: float | None = None,
+    no_data: NoData | None = None,
 ) -> tuple[pd.DataFrame, graphs.Graph]:
     """Return one row a pixel, whose id is its row-major number, and the pixels' grid.
 
@@ -91,8 +94,12 @@ def pixels(
     return table, grid
 
 
-def is_no_data(values: np.ndarray, no_data: float) -> np.ndarray:
-    """Where values equal the no-data value, at their own precision."""
+def is_no_data(values: np.ndarray, no_data: NoData) -> np.ndarray:
+    """Where values equal a no-data value, at their own precision."""
+    return reduce(np.logical_or, (_equals(values, one) for one in np.ravel(no_data).tolist()))
+
+
+def _equals(values: np.ndarray, no_data: float) -> np.ndarray:
     if abs(no_data) >= _FLOAT32_END:  # tags round it in many ways
         return values >= _FLOAT32_END if no_data > 0 else values <= -_FLOAT32_END
     return np.isnan(values) if math.isnan(no_data) else values == float(no_data)

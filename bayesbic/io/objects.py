@@ -15,7 +15,7 @@ from scipy import sparse
 from bayesbic.errors import InputError
 from bayesbic.graphs import Graph, as_graph
 from bayesbic.io import limits
-from bayesbic.io.images import is_no_data
+from bayesbic.io.images import NoData, is_no_data
 from bayesbic.io.limits import check_size
 from bayesbic.io.numbers import is_gap
 from bayesbic.io.source import SparseTable
@@ -93,11 +93,11 @@ def dense(values: Any) -> np.ndarray:
     return values.astype(float).toarray()
 
 
-def with_gaps(values: Any, no_data: float | None) -> Any:
+def with_gaps(values: Any, no_data: NoData | None) -> Any:
     """An array or a sparse matrix with NaN in place of `no_data`."""
     if no_data is None:
         return values
-    if not sparse.issparse(values) or no_data == 0:
+    if not sparse.issparse(values) or 0 in np.ravel(no_data):
         values = dense(values)
         return np.where(is_no_data(values, no_data), np.nan, values)
     values = values.copy()

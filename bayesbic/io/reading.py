@@ -17,7 +17,7 @@ from bayesbic.io import annotated
 from bayesbic.io.arrays import is_array_file, read_array
 from bayesbic.io.count_files import is_count_matrix, read_counts
 from bayesbic.io.files import extension, reading
-from bayesbic.io.images import Array, pixels
+from bayesbic.io.images import Array, NoData, pixels
 from bayesbic.io.layout import choose_columns
 from bayesbic.io.objects import as_table, dense, noting, typed, with_gaps
 from bayesbic.io.source import Source, SparseTable
@@ -38,7 +38,7 @@ def read_table(
     decimal: str | None = None,
     encoding: str | None = None,
     empty_rows: str | None = None,
-    no_data: float | None = None,
+    no_data: NoData | None = None,
 ) -> pd.DataFrame:
     """Read a table of numbers from text, a spreadsheet, or any of the field's own formats.
 
@@ -66,8 +66,8 @@ def read_table(
         Of text. The encoding is UTF-8 unless given.
     empty_rows : {"keep", "skip"}, optional
         Whether the empty rows of a table without ids are rows of gaps.
-    no_data : float, optional
-        A value that stands for a gap, such as -999.
+    no_data : float or list of float, optional
+        Values that stand for gaps, such as -999.
 
     Returns
     -------
@@ -124,7 +124,7 @@ def read_image(
     *,
     neighbours: int | None = None,
     mask: np.ndarray | None = None,
-    no_data: float | None = None,
+    no_data: NoData | None = None,
     array: str | None = None,
     grid: Sequence[int] | None = None,
 ) -> tuple[pd.DataFrame, Graph]:
@@ -138,7 +138,7 @@ def read_image(
         As for `graphs.grid`.
     mask : ndarray of bool, optional
         True at the pixels to keep.
-    no_data : float, optional
+    no_data : float or list of float, optional
         A band with this value is a gap, and a pixel with it in every band is left out.
     array : str, optional
         The array in ``.npz`` or ``.mat``.
@@ -175,7 +175,7 @@ def read_source(
     grid: Sequence[int] | None = None,
     neighbours: int | None = None,
     mask: np.ndarray | None = None,
-    no_data: float | None = None,
+    no_data: NoData | None = None,
     array: str | None = None,
     variables: Sequence[str] | None = None,
     drop: Sequence[str] = (),
@@ -199,7 +199,7 @@ def read_source(
         if isinstance(data, SparseTable):
             data = replace(data, values=with_gaps(data.values, no_data))
             return replace(source, data=_chosen(_chosen(data, variables, ()), None, drop))
-        data = data if no_data is None else data.mask(data == no_data)
+        data = data if no_data is None else data.mask(data.isin(np.ravel(no_data)))
         return replace(source, data=as_table(_chosen(data, variables, drop)))
 
 
@@ -208,7 +208,7 @@ def _from_array(
     grid: Sequence[int] | None,
     neighbours: int | None,
     mask: np.ndarray | None,
-    no_data: float | None,
+    no_data: NoData | None,
 ) -> Source:
     values = found.values
     if values.ndim > 2 or (grid is not None and values.shape == tuple(grid)):

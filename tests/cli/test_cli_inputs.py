@@ -149,3 +149,13 @@ def test_a_space_ranger_run(load, name, filtered):
     ring = (down + across == 2) & (down < 2)
     np.testing.assert_array_equal(found.options["graph"].to_sparse().toarray(), ring)
     assert load(f"--positions {name}", "column_graph", data="matrix").table.shape == (5, 28)
+
+
+@pytest.mark.parametrize("name", ["coded.csv", "coded.npy"])
+def test_several_codes_can_stand_for_gaps(load, name):
+    coded = TABLE.copy()
+    coded.iloc[0, 1], coded.iloc[2, 3] = -999, -99
+    coded.to_csv("coded.csv")
+    np.save("coded.npy", coded.to_numpy())
+    table = load("--no-data=-999,-99", "", data=name).table
+    assert np.argwhere(table.isna()).tolist() == [[0, 1], [2, 3]]

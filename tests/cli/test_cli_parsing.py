@@ -57,7 +57,7 @@ def test_a_toml_file_holds_any_option_and_typed_ones_win(tmp_path):
     )
     args = parse(["fit", "--config", str(tmp_path / "run.toml"), "--seed", "0"], COMMANDS)
     assert (args.model, args.data, args.seed, args.k) == ("plaid", tmp_path / "x.csv", 0, 2)
-    assert (args.transpose, args.grid, args.no_data, args.beta) == (True, (4, 5), -999, None)
+    assert (args.transpose, args.grid, args.no_data, args.beta) == (True, (4, 5), [-999], None)
     assert args.variables == ["a, b", "1929"]
     assert dict(args.set) == {"keep": 5, "name": "7"}
     again = parse(shlex.split(args.typed)[1:], COMMANDS)
