@@ -54,14 +54,16 @@ def test_the_bound_never_falls(seed):
 
 
 def test_it_converges_ranks_and_claims_no_posterior():
-    truth = bb.simulate("fabia", rng=0, missing=0.1)
-    result = bb.fit(bb.models.fabia(truth.data, prior="laplace"), "vem", rng=0)
+    truth = bb.simulate("fabia", rng=0)
+    hidden = np.random.default_rng(0).random(truth.data.shape) < 0.1
+    result = bb.fit(bb.models.fabia(truth.data.mask(hidden), prior="laplace"), "vem", rng=0)
     found = result["biclusters"]
     assert bb.summary(result)["converged"]
     assert "posterior" not in result.children
     assert consensus(truth.memberships, (found["rows"].values, found["columns"].values)) > 0.85
     assert (np.diff(found["information"]) <= 0).all()
-    assert np.isfinite(result["imputed"]["sd"]).all()
+    errors = (bb.impute(result) - truth.data).to_numpy()[hidden] / result["imputed"]["sd"]
+    assert errors.std() == pytest.approx(1, abs=0.15)
 
 
 def test_noise_gives_nothing_even_when_k_is_given():

@@ -12,6 +12,7 @@ from bayesbic.fitting.rebuild import fitted_values
 from bayesbic.fitting.registry import FAMILIES
 from bayesbic.inference.wiring import Wiring
 from bayesbic.reporting.folder import write_folder
+from bayesbic.results.recipe import read_recipe
 
 STORED = sorted(Path(__file__).parent.glob("format*/*.nc"))
 
@@ -19,6 +20,14 @@ STORED = sorted(Path(__file__).parent.glob("format*/*.nc"))
 def test_every_family_has_a_stored_result():
     stored = {path.name.partition(".")[0] for path in FOLDER.glob("*.nc")}
     assert stored >= set(FAMILIES), "run tests/stored_results/make_stored_results.py"
+
+
+@pytest.mark.parametrize("path", [p for p in STORED if p.name.startswith(("hmrf", "triplet"))])
+def test_a_stored_field_predicts_its_own_labels(path):
+    result = bb.load(path)
+    recipe = read_recipe(result)
+    again = bb.predict(result, recipe.data, recipe.options["graph"], method="nrem", rng=0)
+    assert (bb.labels(again)["label"] == bb.labels(result)["label"]).mean() > 0.85
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
