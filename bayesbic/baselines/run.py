@@ -11,6 +11,7 @@ import xarray as xr
 from bayesbic.baselines.residue import mean_seen
 from bayesbic.errors import InputError
 from bayesbic.inference.options import Seed, as_seed, require_count
+from bayesbic.inference.scales import rows_vary
 from bayesbic.inference.screening import screen
 from bayesbic.inference.shuffles import Bicluster, memberships
 from bayesbic.io import as_matrix
@@ -43,7 +44,7 @@ class Run:
         notes = *table.attrs.get("notes", ()), *self._repeats.notes(table)
         self._recipe = Recipe(name, table, options, notes=notes)
         values = table.to_numpy()
-        self._varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+        self._varies = rows_vary(values)
         self._rows = self._varies.copy()
         self._columns = ~np.isnan(values[self._rows]).all(axis=0)
         self._rows[self._repeats.rows.places] = self._columns[self._repeats.columns.places] = False

@@ -57,7 +57,7 @@ class Plan:
         if self.builder is None:
             build = family(self.family).build
             taken = {name: v for name, v in self.options.items() if name in option_names(build)}
-            model = build(data, **taken | _accepted(self.family))
+            model = build(data, **taken | family(self.family).accepted)
         else:
             model = self.builder(data)
         options = self.where_taken(**{**self.options, **changes})
@@ -93,11 +93,6 @@ def badness(outcome: xr.DataTree | str) -> float:
         return math.inf
     criteria = summary(outcome)["criteria"]
     return criteria.get("bic", criteria.get("bic_w", sys.float_info.max))
-
-
-def _accepted(name: str) -> dict[str, Any]:
-    """Data that a fit has taken are not doubted again, whole or with gaps."""
-    return {"as_is": True} if "as_is" in option_names(family(name).build) else {}
 
 
 def _whole(result: xr.DataTree) -> xr.DataTree:
@@ -152,7 +147,8 @@ def without_clusters(fitted: Sequence[Candidate]) -> Candidate:
     kind = "field" if all(one.kind == "field" for one in fitted) else "biclusters"
     name, options, inherited = _WITHOUT_CLUSTERS[kind]
     first = fitted[0].plan.options
-    options = options | {key: first[key] for key in inherited if key in first} | _accepted(name)
+    options = options | {key: first[key] for key in inherited if key in first}
+    options |= family(name).accepted
     return Candidate(NO_CLUSTERS, Plan(name, "mcmc", options), kind)
 
 

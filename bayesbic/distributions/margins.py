@@ -168,6 +168,13 @@ class Margins:
                 table[:, at] = column
         return found
 
+    def outliers(self, data: np.ndarray) -> np.ndarray:
+        """Which cells lie beyond their variables' fences."""
+        found = np.zeros(data.shape, bool)
+        for at, margin in self.each:
+            found[:, at] = margin.is_outlier(data[:, at])
+        return found
+
     def middles(self, data: np.ndarray) -> np.ndarray:
         return self.scores(data).values if self else data
 

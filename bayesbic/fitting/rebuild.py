@@ -22,11 +22,9 @@ def rebuild(result: xr.DataTree) -> pm.Model:
         raise InputError(f"{recipe.family} has no probability model")
     if recipe.edited:
         raise InputError("this result's model was edited in a way that is not saved; pass model=")
-    options, takes = {**recipe.options, **recipe.choices}, option_names(entry.build)
-    if "keep_copies" in takes and "keep_copies" not in options:
+    options = {**recipe.options, **recipe.choices, **entry.accepted}
+    if "keep_copies" in option_names(entry.build) and "keep_copies" not in options:
         options |= _first_release(recipe.family, options, fitted_values(result)[0])
-    if "as_is" in takes:  # the data were accepted once
-        options["as_is"] = True
     return entry.build(recipe.data, **options)
 
 

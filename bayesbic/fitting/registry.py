@@ -25,6 +25,11 @@ class Family:
         """The function from data and options to a model."""
         return load(self.builder)
 
+    @property
+    def accepted(self) -> dict[str, Any]:
+        """The options for data that a fit has taken, which are not doubted again."""
+        return {"as_is": True} if "as_is" in option_names(self.build) else {}
+
     def method(self, name: str | None) -> tuple[str, Any]:
         """A method's name and class; the default for None."""
         name = name or next(iter(self.methods))

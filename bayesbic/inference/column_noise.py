@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import stats
 
-from bayesbic.inference.scales import MAD_TO_SD, Floats, medians, rounding_noise
+from bayesbic.inference.scales import MAD_TO_SD, Floats, medians, rounding_noise, rows_vary
 from bayesbic.inference.spectrum import count_above_noise, principal_directions, typical_noise
 
 _MOST_ROUNDS = 10
@@ -22,7 +22,7 @@ _HARMLESS = 0.06  # a spread of the log levels that the pilot's own errors can m
 def column_noise(values: Floats) -> Floats:
     """Each column's noise level as a multiple of the typical one's; all 1 unless they differ."""
     levels = np.ones(values.shape[1])
-    rows = np.flatnonzero(np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1))
+    rows = np.flatnonzero(rows_vary(values))
     rows = rows[:: max(1, min(len(rows) // _FEWEST_ROWS_USED, values.size // _CELLS_USED))]
     counts = (~np.isnan(values[rows])).sum(axis=0)
     used = counts >= _FEWEST_CELLS

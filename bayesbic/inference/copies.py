@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import betainc
 
-from bayesbic.inference.scales import MAD_TO_SD, Floats, medians, rounding_noise
+from bayesbic.inference.scales import MAD_TO_SD, Floats, medians, rounding_noise, rows_vary
 from bayesbic.inference.shuffles import centred
 from bayesbic.inference.spectrum import typical_noise
 
@@ -41,7 +41,7 @@ NO_COPIES = Copies(*np.zeros((2, 0), np.intp), *np.zeros((3, 0)))
 
 def find_copies(values: Floats) -> Copies:
     """The copies among the rows. An original is the first of its kind, unless mostly gaps."""
-    rows = np.flatnonzero(np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1))
+    rows = np.flatnonzero(rows_vary(values))
     if len(rows) < _FEWEST_ROWS:
         return NO_COPIES
     rows = rows[np.argsort(np.isnan(values).mean(axis=1)[rows] > 0.5, kind="stable")]

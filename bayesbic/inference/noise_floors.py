@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesbic.inference.scales import Floats, medians, rounding_noise
+from bayesbic.inference.scales import Floats, medians, rounding_noise, rows_vary
 from bayesbic.inference.spectrum import typical_noise
 
 _CHANCE_TIES = 0.1  # of a row's cells
@@ -19,7 +19,7 @@ def noise_floors(values: Floats) -> Floats:
     floors = np.full(len(values), rounding_noise(values))
     commonest, share = _commonest(values)
     tied = np.flatnonzero(share > _CHANCE_TIES)
-    varying = values[np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)]
+    varying = values[rows_vary(values)]
     if tied.size and len(varying):
         distance = np.nan_to_num(values[tied] - commonest[tied, None])
         # A row in small units of its own is not held to the others' noise.

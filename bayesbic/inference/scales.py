@@ -22,6 +22,11 @@ def medians(values: Floats, axis: int) -> Floats:
     return np.nan_to_num((ordered[lines, (counts - 1) // 2] + ordered[lines, counts // 2]) / 2)
 
 
+def rows_vary(values: Floats) -> NDArray[np.bool_]:
+    """Which rows have two different values, gaps aside."""
+    return np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+
+
 def rounding_noise(values: Floats) -> float:
     """The standard deviation of the error in rounding to the data's step; 0 if they show none."""
     sample = values[:: max(1, values.size // _SAMPLE_CELLS)]

@@ -12,9 +12,9 @@ from bayesbic.io.objects import cell_name
 def margin_notes(margins: Margins, table: pd.DataFrame) -> list[str]:
     """Sentences on the outliers, and on the variables that are modelled through scores."""
     notes, data = [], table.to_numpy()
-    outlying = [(np.flatnonzero(margin.is_outlier(data[:, at])), at) for at, margin in margins.each]
-    if total := sum(len(rows) for rows, _ in outlying):
-        row, at = min((int(rows[0]), at) for rows, at in outlying if len(rows))
+    outlying = np.argwhere(margins.outliers(data))
+    if total := len(outlying):
+        row, at = outlying[0].tolist()
         notes.append(
             f"Values far from all the rest are taken as outliers, and say nothing of their sites' "
             f"classes: {total:,} of them, the first being {data[row, at]:.6g} at "

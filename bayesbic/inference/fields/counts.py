@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -82,19 +81,15 @@ class Counts(Emission):
     def describe(self, parameters: Rates) -> dict[str, Any]:
         return {"emission": self.name}
 
-    @abstractmethod
-    def variance(self, parameters: Rates, mean: np.ndarray, variables: Any) -> np.ndarray:
-        """The variance that goes with these means of these variables."""
-
     def profiles(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At the mean exposure, with each site counted by its own."""
         relative = self.exposure / self.exposure.mean()
         return weighted_moments(self.data / relative.clip(1e-300)[:, None], weights * relative)
 
     def gap_moments(self, parameters: Rates) -> tuple[np.ndarray, np.ndarray]:
-        """Each gap's mean and variance, as classes by gaps."""
+        """Each gap's mean and variance, as classes by gaps. These are Poisson's."""
         mean = parameters.rates[:, self.gap_variables] * self.exposure[self.gap_sites]
-        return mean, self.variance(parameters, mean, self.gap_variables)
+        return mean, mean
 
     def predict_gaps(self, parameters: Rates, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (mean, variance), weights = self.gap_moments(parameters), weights[:, self.gap_sites]
@@ -120,9 +115,6 @@ class Poisson(Counts):
         exposed = weights * self.exposure
         exposures = exposed @ self.seen.T if self.has_gaps else exposed.sum(axis=1, keepdims=True)
         return weights @ self.counts.T, exposures
-
-    def variance(self, parameters: Rates, mean: np.ndarray, variables: Any) -> np.ndarray:
-        return mean
 
 
 class Multinomial(Counts):
@@ -154,9 +146,6 @@ class Multinomial(Counts):
 
     def n_parameters(self, parameters: Rates) -> int:
         return self.k * (self.p - 1) if self.rates is None else 0
-
-    def variance(self, parameters: Rates, mean: np.ndarray, variables: Any) -> np.ndarray:
-        return mean * (1 - parameters.rates[:, variables])
 
     def gap_moments(self, parameters: Rates) -> tuple[np.ndarray, np.ndarray]:
         # A gap is negative binomial: what comes up while the counted individuals do.
@@ -235,6 +224,7 @@ class NegativeBinomial(Counts):
     def n_parameters(self, parameters: Rates) -> int:
         return super().n_parameters(parameters) + (self.p if self.shape is None else 0)
 
-    def variance(self, parameters: Rates, mean: np.ndarray, variables: Any) -> np.ndarray:
+    def gap_moments(self, parameters: Rates) -> tuple[np.ndarray, np.ndarray]:
         assert parameters.shape is not None
-        return mean + mean**2 / parameters.shape[variables]
+        mean = super().gap_moments(parameters)[0]
+        return mean, mean + mean**2 / parameters.shape[self.gap_variables]

@@ -51,8 +51,6 @@ class Elliptical(Emission):
     ) -> None:
         self.model, self.k, self.p = model, model.k, model.p
         self.unit, self.floor, self.nu, self.margins = unit, floor, nu, margins
-        seen = ~np.isnan(scores := margins.middles(data))
-        self.centre = np.where(seen, scores, 0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
         self.means: np.ndarray | None = None
         self.spectrum: Spectrum | None = None
         self.anchors: np.ndarray | None = None
@@ -70,7 +68,7 @@ class Elliptical(Emission):
         """With the units and floor that suit these data."""
         return cls(data, model, *relative_units(margins.middles(data), model), nu, margins)
 
-    def _hold(self, data: np.ndarray) -> None:
+    def _hold(self, data: np.ndarray, centre: np.ndarray | None = None) -> None:
         gaps = np.isnan(data)
         self.data, self.n_sites, self.has_gaps = data, len(data), bool(gaps.any())
         self.n_observed = self.n_sites - int(gaps.all(axis=1).sum()) * self.has_gaps
@@ -79,6 +77,9 @@ class Elliptical(Emission):
             data, variances, logs = self.margins.scores(data)
             self.log_factors, gaps = logs.sum(axis=1), np.isnan(data)
         seen = ~gaps
+        if centre is None:
+            centre = np.where(seen, data, 0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+        self.centre = centre
         self.patterns = Patterns(seen) if gaps.any() else None
         if self.margins and (variances.max(axis=0) > _NEGLIGIBLE * self._variances(data)).any():
             self.blur = np.ascontiguousarray(self.sorted((variances / self.unit**2).T))
@@ -98,7 +99,7 @@ class Elliptical(Emission):
 
     def subset(self, sites: np.ndarray) -> Self:
         other = copy.copy(self)
-        other._hold(self.data[sites])
+        other._hold(self.data[sites], self.centre)
         return other
 
     def sorted(self, table: np.ndarray) -> np.ndarray:
@@ -286,8 +287,9 @@ class Elliptical(Emission):
         return means + spectrum + self.has_free_nu + self.margins.n_parameters
 
     def profiles(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        has_no_score = np.isnan(self.margins.middles(self.data))
-        return weighted_moments(np.where(has_no_score, np.nan, self.data), weights)
+        return weighted_moments(
+            np.where(self.margins.outliers(self.data), np.nan, self.data), weights
+        )
 
     def predict_gaps(
         self, parameters: Ellipses, weights: np.ndarray

@@ -64,8 +64,8 @@ class Laws:
         """Sites with far values, which a pilot must see, wherever else it looks."""
         found = [np.empty(0, int)]
         for margins in self.fencings[1:]:
-            far = [m.is_outlier(self.data[:, at]) for at, m in margins.items() if m.fences]
-            found.append(np.flatnonzero(np.any(far, axis=0))[:_MOST_SUSPECTS])
+            far = Margins(tuple(margins.items())).outliers(self.data)
+            found.append(np.flatnonzero(far.any(axis=1))[:_MOST_SUSPECTS])
         return np.concatenate(found)
 
     def choose(
@@ -159,9 +159,8 @@ def _likeliest_nu(run: Run) -> float:
     distances, weights = emission.distances(run.parameters)[held].clip(1e-300), weights[held]
     p = np.broadcast_to(emission.n_seen, held.shape)[held]
     scale = weights @ distances / (weights @ p)
-    if weights @ (distances / scale) ** 2 <= weights @ (
-        p * (p + 2)
-    ):  # no heavier than a Gaussian's
+    is_heavier_than_gaussian = weights @ (distances / scale) ** 2 > weights @ (p * (p + 2))
+    if not is_heavier_than_gaussian:
         return np.inf
     gaussian = -(weights @ p) * (np.log(2 * scale) + 1) / 2
     best, height = np.inf, gaussian + np.log(emission.n_observed) / 2
